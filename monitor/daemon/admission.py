@@ -72,7 +72,13 @@ class Admission:
         )
 
     def admit(
-        self, db: Database, chunk: Chunk, *, watermark: float | None = None, sampler: Sampler = _score_all
+        self,
+        db: Database,
+        chunk: Chunk,
+        *,
+        watermark: float | None = None,
+        sampler: Sampler = _score_all,
+        before_commit: Callable[[], object] = lambda: None,
     ) -> Admitted:
         """All or nothing, so a crash at any point loses no record and counts none twice."""
         now = time.time()
@@ -88,6 +94,7 @@ class Admission:
                     self._store_labels(db, record, now)
             counts.add(db, {(app, "lost"): records for app, records in chunk.lost.items()})
             positions.save(db, chunk.positions)
+            before_commit()
         return admitted
 
     def admit_overdue_traces(

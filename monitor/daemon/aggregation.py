@@ -16,7 +16,7 @@ from monitor.daemon.traces import Parsed
 from monitor.events.event import DIMENSIONS, Event
 from monitor.sources.kafka_offsets import record_id, record_position
 from monitor.sources.source import Record
-from monitor.store import bulk, counts, judges, queue, retention, scores, state
+from monitor.store import counts, judges, queue, retention, scores, state
 from monitor.store.judges import Term
 
 # The last event that came without a score of some active judge.
@@ -98,8 +98,8 @@ def store_scored(db: Database, entries: Sequence[Entry], settings: Settings, now
 
 def _finish(db: Database, scored: Mapping[int, Scored], settings: Settings) -> None:
     _check_versions(db, scored, settings)
-    bulk.save_judgements(
-        db, [bulk.Judged(seq, s.judgement, s.versions, s.embedding_version) for seq, s in scored.items()]
+    scores.save_judgements(
+        db, [scores.Judged(seq, s.judgement, s.versions, s.embedding_version) for seq, s in scored.items()]
     )
     apps = Counter(each.event.app for each in scored.values())
     counts.add(db, {(app, "scored"): events for app, events in apps.items()})

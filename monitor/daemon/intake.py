@@ -15,6 +15,7 @@ from monitor.daemon.aggregation import Upstream
 from monitor.daemon.control import Control, Result
 from monitor.daemon.sampling import LoadShedder
 from monitor.daemon.watermark import Watermark
+from monitor.sources.read_ahead import ReadAhead
 from monitor.sources.source import POLL_SECONDS, Chunk, Record, Source
 from monitor.store import queue
 from monitor.store.threaded import StoreThread
@@ -40,7 +41,7 @@ class Intake:
         self._settings = settings
         self._control = control
         self._store = store
-        self._source = source
+        self._source = ReadAhead(source)
         self._shedder = shedder
         self._watermark = watermark
         self._admission = Admission(settings)
@@ -61,7 +62,7 @@ class Intake:
                 unjudged=self._unjudged,
             )
             chunk = Chunk() if source.exhausted else await source.read(limit)
-            self._observe(chunk, await self._write(partial(self._admit, chunk=chunk)))
+            self._observe(chunk, await self._admit(chunk, limit))
             overdue = await self._write(self._admit_overdue_traces) if limit else None
             self._watermark.observe(overdue.times if overdue else ())
             depth = await self._store.run(queue.depth)
@@ -87,11 +88,30 @@ class Intake:
     async def _write(self, write: Callable[[Database], Result]) -> Result:
         return await self._control.patiently("intake", partial(self._store.run, write))
 
-    def _admit(self, db: Database, chunk: Chunk) -> Admitted:
+    async def _admit(self, chunk: Chunk, limit: int) -> Admitted:
         if not (chunk.records or chunk.positions):
             return Admitted()
-        sampler = self._shedder.probabilities
-        return self._admission.admit(db, chunk, watermark=self._watermark.value, sampler=sampler)
+        loop, committing = asyncio.get_running_loop(), asyncio.Event()
+        admit = partial(
+            self._admission.admit,
+            chunk=chunk,
+            watermark=self._watermark.value,
+            sampler=self._shedder.probabilities,
+            before_commit=partial(loop.call_soon_threadsafe, committing.set),
+        )
+        # Only workers' reports are read ahead: they can be read again, and take no room in the queue.
+        if not chunk.records or chunk.records[-1].report_version is None:
+            return await self._write(admit)
+        writing = asyncio.create_task(self._write(admit))
+        writing.add_done_callback(lambda _: committing.set())
+        try:
+            await (
+                committing.wait()
+            )  # The commit leaves Python's lock free. Earlier, the two would take turns.
+            await self._source.read_ahead(limit)
+            return await writing
+        finally:
+            writing.cancel()
 
     def _observe(self, chunk: Chunk, admitted: Admitted) -> None:
         reports = [record.stream for record in chunk.records if record.report_version is not None]

@@ -7,18 +7,18 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
+from monitor.daemon import report_format
 from monitor.daemon.isolation import Failure
 from monitor.errors import InputError
-from monitor.events.event import Event, Rejection, Turn
+from monitor.events.event import Event, Rejection
 from monitor.events.spans import SpanPart
-from monitor.judges.judgement import Claim, Judgement, Score
+from monitor.judges.judgement import Judgement, Score
 
 VERSION = b"1"
 
 _EVENT_DEFAULTS = {field.name: field.default for field in fields(Event) if field.name != "labels"}
-_LISTS = ("contexts", "context_ids", "reference_context_ids")
+_HALF = np.dtype("<f2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,13 +97,11 @@ def decode(raw: bytes, version: bytes) -> Report | Progress | Rejection:
             f"rag-monitor reads version {VERSION.decode()}: upgrade `run`, which goes on from this record"
         )
     try:
-        body = from_json(raw, allow_inf_nan=False, cache_strings="keys")
-        if body["kind"] == "progress":
-            partitions = {topic: int(count) for topic, count in body["partitions"].items()}
-            return Progress(str(body["stream"]), int(body["lag"]), float(body["at"]), partitions)
-        timestamp = body["timestamp"] and float(body["timestamp"])
-        return Report(str(body["stream"]), int(body["offset"]), timestamp, body["app"], _decode_outcome(body))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        body = report_format.read(raw)
+        if isinstance(body, report_format.Progress):
+            return Progress(body.stream, body.lag, body.at, body.partitions)
+        return Report(body.stream, body.offset, body.timestamp, body.app, _outcome(body))
+    except (ValueError, LookupError) as error:
         return Rejection(f"the worker's record is damaged: {type(error).__name__}")
 
 
@@ -121,7 +119,7 @@ def _encode_outcome(outcome: Outcome) -> dict[str, Any]:
                 "refusal": judgement.refusal,
                 "scores": judgement.scores,
                 "versions": versions,
-                "embedding": base64.b64encode(judgement.embedding.astype("<f2").tobytes()).decode(),
+                "embedding": base64.b64encode(judgement.embedding.astype(_HALF).tobytes()).decode(),
                 "embedding_version": embedding_version,
             }
         case Failed(event, probability, failure):
@@ -140,26 +138,24 @@ def _encode_outcome(outcome: Outcome) -> dict[str, Any]:
             return {"kind": "spans", "parts": outcome}
 
 
-def _decode_outcome(body: dict[str, Any]) -> Outcome:
-    match body["kind"]:
-        case "scored":
-            scores = {dimension: _decode_score(body["scores"][dimension]) for dimension in body["versions"]}
+def _outcome(body: report_format.Report) -> Outcome:
+    match body:
+        case report_format.Scored():
+            scores = {dimension: _sound(body.scores[dimension]) for dimension in body.versions}
             # Stays in half precision, as it is stored so.
-            embedding: Any = np.frombuffer(base64.b64decode(body["embedding"]), "<f2")
-            judgement = Judgement(scores, bool(body["refusal"]), embedding)
-            event, probability = _decode_event(body["event"]), _probability(body)
-            return Scored(event, probability, judgement, body["versions"], str(body["embedding_version"]))
-        case "failed":
-            return Failed(_decode_event(body["event"]), _probability(body), Failure(str(body["reason"])))
-        case "sampled_out":
-            return SampledOut(Event(query="", answer="", **body["event"]))
-        case "rejected":
-            return Unreadable(Rejection(**body["rejection"]), base64.b64decode(body["raw"]))
-        case "lost":
-            return Lost(int(body["records"]))
-        case "spans":
-            return [SpanPart(**part) for part in body["parts"]]
-    raise LookupError(body["kind"])
+            embedding: Any = np.frombuffer(body.embedding, _HALF)
+            judgement = Judgement(scores, body.refusal, embedding)
+            return Scored(body.event, body.probability, judgement, body.versions, body.embedding_version)
+        case report_format.Failed():
+            return Failed(body.event, body.probability, Failure(body.reason))
+        case report_format.SampledOut(event=key):
+            return SampledOut(Event(id=key.id, app=key.app, timestamp=key.timestamp, query="", answer=""))
+        case report_format.Rejected():
+            return Unreadable(body.rejection, body.raw)
+        case report_format.Lost():
+            return Lost(body.records)
+        case _:
+            return body.parts
 
 
 def _encode_event(event: Event) -> dict[str, Any]:
@@ -168,24 +164,7 @@ def _encode_event(event: Event) -> dict[str, Any]:
     }
 
 
-def _decode_event(given: dict[str, Any]) -> Event:
-    for name in _LISTS:
-        if name in given:
-            given[name] = tuple(given[name])
-    if "history" in given:
-        given["history"] = tuple(Turn(**turn) for turn in given["history"])
-    return Event(**given)
-
-
-def _decode_score(given: dict[str, Any]) -> Score:
-    value, reason = given["value"], given["reason"]
-    if not (reason if value is None else 0 <= value <= 1):
-        raise ValueError(value)
-    claims = given["unsupported"]
-    return Score(value, reason, tuple([Claim(**claim) for claim in claims]) if claims else ())
-
-
-def _probability(body: dict[str, Any]) -> float:
-    if not 0 < body["probability"] <= 1:
-        raise ValueError(body["probability"])
-    return float(body["probability"])
+def _sound(score: Score) -> Score:
+    if not (score.reason if score.value is None else 0 <= score.value <= 1):
+        raise ValueError(score.value)
+    return score

@@ -1,23 +1,14 @@
 """Many rows in one statement, which takes SQLite a fraction of the time of one statement each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic_core import to_json
+import msgspec
 from sqlite_utils import Database
-
-from monitor.judges.judgement import Judgement
 
 # Few sizes, so that each statement is compiled once.
 _ROWS_AT_ONCE = (256, 16, 1)
-
-
-class Judged(NamedTuple):
-    seq: int
-    judgement: Judgement
-    versions: Mapping[str, str]
-    embedding_version: str
 
 
 def insert(db: Database, statement: str, rows: Sequence[Sequence[object]]) -> list[Any]:
@@ -33,20 +24,6 @@ def insert(db: Database, statement: str, rows: Sequence[Sequence[object]]) -> li
     return returned
 
 
-def save_judgements(db: Database, judged: Sequence[Judged]) -> None:
-    """Of events that have just been stored, with their `refusal`."""
-    embeddings = [
-        (each.seq, each.embedding_version, each.judgement.embedding.astype("<f2").tobytes())
-        for each in judged
-    ]
-    scores = [
-        ((seq, dimension, versions[dimension]), score)
-        for seq, judgement, versions, _ in judged
-        for dimension, score in judgement.scores.items()
-    ]
-    insert(db, "INSERT INTO embeddings VALUES {}", embeddings)
-    insert(
-        db, "INSERT INTO scores VALUES {}", [(*key, score.value, score.reason, 1) for key, score in scores]
-    )
-    claims = [(*key, to_json(score.unsupported).decode()) for key, score in scores if score.unsupported]
-    insert(db, "INSERT INTO claims VALUES {}", claims)
+def json_text(value: object) -> str:
+    """Several times as fast as the standard library's, and it takes dataclasses."""
+    return msgspec.json.encode(value).decode()

@@ -55,7 +55,7 @@ def enqueue(
     if not (inserted := bulk.insert(db, _INSERT, [row])):
         return None
     seq: int = inserted[0][0]
-    texts.save(db, seq, event)
+    texts.save(db, {seq: event})
     return seq
 
 
@@ -74,9 +74,7 @@ def add_scored(
     ]
     inserted = {(app, event_id): seq for seq, app, event_id in bulk.insert(db, _INSERT, rows)}
     seqs = [inserted.get((event.app, event.id)) for event, _, _ in scored]
-    for seq, (event, _, _) in zip(seqs, scored, strict=True):
-        if seq is not None:
-            texts.save(db, seq, event)
+    texts.save(db, {seq: event for seq, (event, _, _) in zip(seqs, scored, strict=True) if seq is not None})
     return seqs
 
 
@@ -163,7 +161,7 @@ def _row(
         event.variant,
         event.conversation_id,
         event.trace_id,
-        json.dumps(dict(event.metadata), ensure_ascii=False) if event.metadata else "{}",
+        bulk.json_text(dict(event.metadata)),
         event.retrieval_status,
         _digest(*event.standalone_query.casefold().split()),
         _digest(*sorted(contexts)) if contexts else None,

@@ -1,39 +1,57 @@
 """What the judges said of each event."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
 from monitor.judges.judgement import Judgement, Score
+from monitor.store import bulk
+
+
+class Judged(NamedTuple):
+    seq: int
+    judgement: Judgement
+    versions: Mapping[str, str]
+    embedding_version: str
 
 
 def save_judgement(
     db: Database, seq: int, judgement: Judgement, versions: Mapping[str, str], embedding_version: str
 ) -> None:
     db.execute("UPDATE events SET refusal = ? WHERE seq = ?", [judgement.refusal, seq])
-    db.execute(
-        "INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?)",
-        [seq, embedding_version, judgement.embedding.astype("<f2").tobytes()],
-    )
-    for dimension, score in judgement.scores.items():
-        save_score(db, seq, dimension, versions[dimension], score)
+    save_judgements(db, [Judged(seq, judgement, versions, embedding_version)])
+
+
+def save_judgements(db: Database, judged: Sequence[Judged]) -> None:
+    """Of events that were stored with their `refusal`."""
+    embeddings = [
+        (each.seq, each.embedding_version, each.judgement.embedding.astype("<f2").tobytes())
+        for each in judged
+    ]
+    bulk.insert(db, "INSERT OR REPLACE INTO embeddings VALUES {}", embeddings)
+    scores = [
+        ((seq, dimension, versions[dimension]), score)
+        for seq, judgement, versions, _ in judged
+        for dimension, score in judgement.scores.items()
+    ]
+    _save_scores(db, scores, probability=1.0)
 
 
 def save_score(
     db: Database, seq: int, dimension: str, judge_version: str, score: Score, *, probability: float = 1.0
 ) -> None:
     """`probability` is that of the event being among those that this version scored."""
-    db.execute(
-        "INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?)",
-        [seq, dimension, judge_version, score.value, score.reason, probability],
-    )
-    if score.unsupported:
-        claims = json.dumps([asdict(claim) for claim in score.unsupported], ensure_ascii=False)
-        db.execute(
-            "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?)", [seq, dimension, judge_version, claims]
-        )
+    _save_scores(db, [((seq, dimension, judge_version), score)], probability)
+
+
+def _save_scores(
+    db: Database, scores: Sequence[tuple[tuple[int, str, str], Score]], probability: float
+) -> None:
+    rows = [(*key, score.value, score.reason, probability) for key, score in scores]
+    bulk.insert(db, "INSERT OR REPLACE INTO scores VALUES {}", rows)
+    claims = [(*key, bulk.json_text(score.unsupported)) for key, score in scores if score.unsupported]
+    bulk.insert(db, "INSERT OR REPLACE INTO claims VALUES {}", claims)
 
 
 def active_versions(db: Database) -> dict[str, str]:

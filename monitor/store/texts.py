@@ -1,35 +1,17 @@
 """The texts of events, and whole events rebuilt with them."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pydantic_core import to_json
 from sqlite_utils import Database
 
 from monitor.events.event import Event, Turn
+from monitor.store import bulk
 
 
-def save(db: Database, seq: int, event: Event) -> None:
-    extras = {
-        "history": [asdict(turn) for turn in event.history] or None,
-        "retrieval_query": event.retrieval_query,
-        "reference": event.reference,
-        "context_ids": event.context_ids,
-        "reference_context_ids": event.reference_context_ids,
-        "scores": dict(event.scores) or None,
-    }
-    db.execute(
-        "INSERT INTO texts VALUES (?, ?, ?, ?, ?)",
-        [
-            seq,
-            event.query,
-            event.answer,
-            None if event.contexts is None else to_json(event.contexts).decode(),
-            to_json({name: value for name, value in extras.items() if value is not None}).decode(),
-        ],
-    )
+def save(db: Database, events: Mapping[int, Event]) -> None:
+    bulk.insert(db, "INSERT INTO texts VALUES {}", [_row(seq, event) for seq, event in events.items()])
 
 
 def load_events(db: Database, seqs: Iterable[int]) -> dict[int, Event]:
@@ -40,6 +22,20 @@ def load_events(db: Database, seqs: Iterable[int]) -> dict[int, Event]:
         [json.dumps([int(seq) for seq in seqs])],
     )
     return {row["seq"]: _event(row) for row in rows}
+
+
+def _row(seq: int, event: Event) -> tuple[object, ...]:
+    extras = {
+        "history": event.history or None,
+        "retrieval_query": event.retrieval_query,
+        "reference": event.reference,
+        "context_ids": event.context_ids,
+        "reference_context_ids": event.reference_context_ids,
+        "scores": dict(event.scores) or None,
+    }
+    contexts = None if event.contexts is None else bulk.json_text(event.contexts)
+    given = {name: value for name, value in extras.items() if value is not None}
+    return seq, event.query, event.answer, contexts, bulk.json_text(given)
 
 
 def _event(row: dict[str, Any]) -> Event:
