@@ -1,9 +1,12 @@
 """Where models run, and in what batches."""
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -45,17 +48,27 @@ class Runtime:
     ) -> torch.Tensor:
         """Calls `forward` on batches of indices of like length, and returns its rows in the first order."""
         order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-        outputs = []
-        done = 0
-        while done < len(order):
-            longest = lengths[order[done]]
-            batch = order[done : done + max(1, self.token_budget // longest)]
-            try:
-                with torch.inference_mode(), self.precision():
-                    outputs.append(forward(batch).float())
-                done += len(batch)
-            except (RuntimeError, MemoryError) as error:
-                self.shrink(error, len(batch), longest)
+
+        def infer(batch: list[int]) -> torch.Tensor:
+            with torch.inference_mode(), self.precision():
+                return forward(batch).float()
+
+        cores = torch.get_num_threads() if self.device.type == "cpu" else 1
+        outputs: list[torch.Tensor] = []
+        while left := order[sum(map(len, outputs)) :]:
+            # Small batches end closer together, so that no core waits long for the last.
+            batches = _cut(left, lengths, self.token_budget // 2)
+            if 1 < cores <= len(batches) // 2:
+                results = _one_core_each(cores).map(infer, batches)
+            else:
+                batches = _cut(left, lengths, self.token_budget)
+                results = map(infer, batches)
+            for batch in batches:
+                try:
+                    outputs.append(next(results))
+                except (RuntimeError, MemoryError) as error:
+                    self.shrink(error, len(batch), lengths[batch[0]])
+                    break
         return torch.cat(outputs).cpu()[torch.tensor(order).argsort()]
 
     def shrink(self, error: Exception, rows: int, length: int) -> None:
@@ -68,3 +81,28 @@ class Runtime:
             raise MonitorError(f"out of {self.device.type} memory for a single text: use a smaller model")
         self.token_budget = rows // 2 * length
         log.warning("out of memory: batches now hold %d tokens", self.token_budget)
+
+
+def _cut(longest_first: list[int], lengths: Sequence[int], token_budget: int) -> list[list[int]]:
+    batches, start = [], 0
+    while start < len(longest_first):
+        rows = max(1, token_budget // lengths[longest_first[start]])
+        batches.append(longest_first[start : start + rows])
+        start += rows
+    return batches
+
+
+@cache
+def _one_core_each(cores: int) -> ThreadPoolExecutor:
+    """Cores that each take a whole batch outrun cores that meet after every matrix product."""
+    all_started = threading.Barrier(cores)
+
+    def keep_to_one_core(_: int) -> None:
+        torch.get_num_threads()  # A thread's first use of torch would undo the next line.
+        torch.set_num_threads(1)
+        all_started.wait()
+
+    pool = ThreadPoolExecutor(cores, "judges")
+    list(pool.map(keep_to_one_core, range(cores)))
+    torch.set_num_threads(cores)  # Later threads start with the last number that any thread set.
+    return pool

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -119,16 +120,33 @@ def test_batches_are_sorted_fit_the_budget_and_halve_when_memory_runs_out():
         tokens = len(rows) * max(lengths[row] for row in rows)
         if tokens > 250:
             raise torch.OutOfMemoryError
-        done.extend(lengths[row] for row in rows)
+        done.append([lengths[row] for row in rows])
         return torch.tensor(rows)
 
     assert runtime.map_batches(lengths, forward).tolist() == list(range(40))
-    assert done == sorted(lengths, reverse=True)
-    assert runtime.token_budget == 200
+    assert all(max(batch) - min(batch) <= 10 for batch in done)
+    assert runtime.token_budget <= 200
     with pytest.raises(MonitorError, match="single text"):
         runtime.shrink(torch.OutOfMemoryError(), rows=1, length=300)
     with pytest.raises(RuntimeError, match="another fault"):
         runtime.shrink(RuntimeError("another fault"), rows=8, length=10)
+
+
+def test_each_core_takes_whole_batches_and_other_threads_keep_every_core():
+    runtime, before = Runtime(torch.device("cpu"), torch.float32, token_budget=10), torch.get_num_threads()
+
+    def cores_used(batches):
+        return set(
+            runtime.map_batches([10] * batches, lambda _: torch.tensor([torch.get_num_threads()])).tolist()
+        )
+
+    torch.set_num_threads(2)
+    try:
+        assert (cores_used(8), cores_used(1)) == ({1}, {2})
+        with ThreadPoolExecutor(1) as later:
+            assert later.submit(cores_used, 1).result() == {2}
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_half_precision_keeps_scores_close(tmp_path):
