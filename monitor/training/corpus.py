@@ -52,15 +52,22 @@ def require_enough(found: list[str]) -> None:
 def _read_columns(path: Path, names: Iterable[str]) -> Iterator[tuple[str, dict[str, object]]]:
     """Each row's position, and its cells under `names`, however the file spells them."""
     wanted = {folded(name): name for name in names}
+    lacking, found = [], False
     for row in read_rows(path):
         if row.error:
             raise InputError(f"{path}, {row.position}: {row.error}")
         cells = {wanted[folded(name)]: cell for name, cell in row.fields.items() if folded(name) in wanted}
-        if not cells:
-            raise InputError(
-                f"{path}, {row.position}: it has {listed(row.fields)}, but none of {listed(wanted.values())}"
+        if cells:
+            found = True
+            yield row.position, cells
+        else:
+            lacking.append(
+                f"{row.position}: it has {listed(row.fields)}, but none of {listed(wanted.values())}"
             )
-        yield row.position, cells
+    if lacking and not found:
+        raise InputError(f"{path}, {lacking[0]}")
+    if lacking:
+        log.warning("%s: %d rows are left out, such as %s", path, len(lacking), lacking[0])
 
 
 def _documents(path: Path) -> Iterator[str]:

@@ -41,7 +41,9 @@ def read_shots(path: Path) -> list[Shot]:
     """The first good rows of a table with ARES's columns: Query, Document and, optionally, Answer."""
     shots = []
     for row in read_rows(path):
-        cells = {folded(name): str(cell or "").strip() for name, cell in row.fields.items()}
+        if row.error:
+            raise InputError(f"{path}, {row.position}: {row.error}")
+        cells = {folded(name): " ".join(str(cell or "").split()) for name, cell in row.fields.items()}
         try:
             labels = [read_label(cell, name) for name, cell in row.fields.items() if holds_labels(name)]
         except ValueError as error:
