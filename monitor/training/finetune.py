@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +36,6 @@ class Recipe:
     learning_rate: float
     accumulation: int = 2  # Forward passes in one step.
     seed: int = 0
-    # Cuts a run short, even one that is resumed: between these two steps the rate falls to zero.
-    wind_down: tuple[int, int] | None = field(default=None, repr=False)
 
 
 class FineTuning:
@@ -68,16 +66,13 @@ class FineTuning:
             job.update(weights.detach().cpu().numpy().tobytes())
         state = self._resume(job.hexdigest())
         checks = _CHECKS_AN_EPOCH * len(epochs)
-        first, last = self._recipe.wind_down or (len(steps) - 1, len(steps))
-        planned = (round(len(steps) * check / checks) for check in range(1, checks))
-        check_after = {last, *(step for step in planned if step <= first)}
+        check_after = {round(len(steps) * check / checks) for check in range(1, checks + 1)}
         saved_at = time.monotonic()
-        with progress_bar("Training", last, "steps") as bar:
+        with progress_bar("Training", len(steps), "steps") as bar:
             bar.n = bar.last_print_n = bar.initial = state["step"]  # Not `update`, which would skew the rate.
-            while state["step"] < last and state["worse"] < _PATIENCE:
+            while state["step"] < len(steps) and state["worse"] < _PATIENCE:
                 done = (state["step"] + 0.5) / len(steps)
-                rate_share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-                self._step(steps[state["step"]], rate_share * min(1, (last - state["step"]) / (last - first)))
+                self._step(steps[state["step"]], min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)))
                 state["step"] += 1
                 bar.update()
                 if state["step"] in check_after:

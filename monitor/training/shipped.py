@@ -23,7 +23,14 @@ from monitor.training.calibration import calibrate
 from monitor.training.corruptions import Rewriter
 from monitor.training.examples import split_by_group
 from monitor.training.finetune import Recipe
-from monitor.training.negatives import Vectors, claim_twins, similar_questions, swapped_answers, synthetic
+from monitor.training.negatives import (
+    Vectors,
+    claim_twins,
+    similar_questions,
+    swapped_answers,
+    synthetic,
+    withheld_evidence,
+)
 from monitor.training.rows import read_labelled
 from monitor.training.train import Course, train_judge
 
@@ -50,12 +57,15 @@ def faithfulness_course(training: list[Event], validation: list[Event]) -> Cours
         replace(event, labels={ANSWER_FAITHFULNESS: 1}) if ANSWER_FAITHFULNESS not in event.labels else event
         for event in training
     ]
-    epochs = [[*training, *twins(training, seed)] for seed in (1, 2)]
-    return Course(
-        epochs,
-        [*validation, *twins(validation[::3], seed=0)],
-        Recipe(learning_rate=1e-4, wind_down=(610, 740)),
-    )
+    # Only RAGTruth's labels say which sentence is at fault, so only they are worth a second pass.
+    marked = [event for event in training if event.id.startswith("ragtruth")]
+    others = [event for event in training if not event.id.startswith("ragtruth")]
+    rng = random.Random(0)
+    epochs = []
+    for half in (0, 1):
+        withheld = [row for event in marked[half::2] for row in withheld_evidence(event, rng)]
+        epochs.append([*marked, *others[half::2], *twins(training[half::2], seed=half + 1), *withheld])
+    return Course(epochs, [*validation, *twins(validation[::3], seed=0)], Recipe(learning_rate=1e-4))
 
 
 def one_answer_a_question(events: Sequence[Event]) -> tuple[list[Event], Vectors]:

@@ -4,6 +4,7 @@ import json
 import random
 import re
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from monitor.training.corruptions import Rewriter
 from monitor.training.custom import train_custom
 from monitor.training.drafts import read_shots, write_drafts
 from monitor.training.examples import split_by_group
+from monitor.training.negatives import withheld_evidence
 from monitor.training.writers import LocalWriter
 from tests.fakes import make_event
 from tests.judges.tiny import save_tiny_model
@@ -126,11 +128,25 @@ def test_a_folder_of_prose_and_tables_is_a_corpus(tmp_path):
     assert read_corpus(tmp_path) == PASSAGES[:2]
 
 
+def test_a_row_with_a_blank_document_is_left_out_with_a_warning(tmp_path, caplog):
+    (tmp_path / "a.tsv").write_text(f"Query\tDocument\nA?\t\nB?\t{PASSAGES[0]}\n")
+    assert read_corpus(tmp_path / "a.tsv") == PASSAGES[:1]
+    assert "row 2" in caplog.text
+
+
 def test_examples_that_ares_labels_bad_are_not_imitated(tmp_path):
     (tmp_path / "s.tsv").write_text(
         "Query\tDocument\tContext_Relevance_Label\nA?\tB.\t[[No]]\nC?\tD.\t[[Yes]]\n"
     )
     assert [shot.query for shot in read_shots(tmp_path / "s.tsv")] == ["C?"]
+
+
+def test_evidence_is_withheld_only_if_no_other_passage_gives_it():
+    fact, other = "The ferry leaves Valletta harbour at noon on Fridays.", "The ferry has a café."
+    event = make_event(query="Tell me of the ferry", answer=fact, labels={ANSWER_FAITHFULNESS: 1})
+    (row,) = withheld_evidence(replace(event, contexts=(other, fact)), random.Random(0))
+    assert (row.answer, row.contexts, row.labels) == (fact, (other,), {ANSWER_FAITHFULNESS: 0})
+    assert not list(withheld_evidence(replace(event, contexts=(f"{other} {fact}", fact)), random.Random(0)))
 
 
 def test_corruptions_change_numbers_names_and_negation():
