@@ -1,8 +1,8 @@
 """All three judges and the embedding, beside the usual recipe for faithfulness alone.
 
-python benchmarks/judge_speed.py ragtruth_qa_test.jsonl [--events 32]
+python benchmarks/judge_speed.py ragtruth_qa_test.jsonl [--events 128]
 
-Both get the same events, one for each query, in turns, with nothing cached. Compare AUROC on 150 events.
+Both get the same events, one for each query, in turns of the daemon's batch size, with nothing cached.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor.config.daemon import QueueSettings
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.hub import locate
@@ -21,7 +22,7 @@ from monitor.training.quality import auroc
 from monitor.training.rows import read_labelled
 
 RECIPE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
-TURN = 8
+TURN = QueueSettings().batch_size
 
 Scorer = Callable[[list[Event]], list[float]]
 
@@ -53,7 +54,7 @@ def rag_monitor() -> Scorer:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
-    parser.add_argument("--events", type=int, default=32)
+    parser.add_argument("--events", type=int, default=128)
     arguments = parser.parse_args()
     warm_up, *events = {event.query: event for event in read_labelled(arguments.file)}.values()
     events = events[: arguments.events]

@@ -19,7 +19,7 @@ RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2@233902d25c440f23af6f7d6e94d2946b
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
 # Raise it with any change to how texts become pairs or logits become scores.
-PREPROCESSING = 1
+PREPROCESSING = 2
 
 
 class Calibration(BaseModel):

@@ -12,7 +12,7 @@ from monitor.judges.pairs import Pair
 from monitor.judges.sentences import sentences, windows
 from monitor.judges.words import content_keys, is_foreign
 
-_CONTEXT_WINDOW = 700  # Characters.
+_CONTEXT_WINDOW = 1200  # Characters. Most passages fit, and a whole one is judged best.
 _ANSWER_WINDOW = 320
 _SHORT_ANSWER_WORDS = 4
 _ASKS_YES_OR_NO = re.compile(
@@ -79,15 +79,16 @@ def _context_windows(event: Event) -> Score | list[str]:
     if isinstance(contexts, Score):
         return contexts
     asked = content_keys(event.standalone_query)
-    split = [sentences(context) for context in contexts]
 
     def likeliest_first(text: str) -> tuple[int, int, str]:
         return -len(asked & content_keys(text)), len(text), text
 
-    texts = sorted((text for parts in split for text in windows(parts, _CONTEXT_WINDOW)), key=likeliest_first)
-    # The closest sentence is also read alone: that is cheap, and other matter in its window can drown it.
-    closest = sorted((part for parts in split for part in parts), key=likeliest_first)[:1]
-    return list(dict.fromkeys([*closest, *texts]))
+    texts = []
+    for parts in map(sentences, contexts):
+        texts += (cut := windows(parts, _CONTEXT_WINDOW))
+        if len(cut) > 1:  # A long document is of many things, which can drown its closest sentence.
+            texts.append(min(parts, key=likeliest_first))
+    return sorted(set(texts), key=likeliest_first)
 
 
 def _answer_windows(event: Event, answer: Answer) -> Score | list[str]:

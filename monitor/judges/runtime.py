@@ -1,6 +1,7 @@
 """Where models run, and in what batches."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 # A CPU is fastest while activations fit its cache; a GPU needs large batches to be busy.
 _DEFAULT_BUDGETS = {"cpu": 1024, "cuda": 32_768}
+_MOST_CPU_PADDING = 48  # Tokens. Beyond that, a further batch costs less than the padding.
 
 
 @dataclass(slots=True)
@@ -53,15 +55,16 @@ class Runtime:
             with torch.inference_mode(), self.precision():
                 return forward(batch).float()
 
-        cores = torch.get_num_threads() if self.device.type == "cpu" else 1
+        on_cpu = self.device.type == "cpu"
+        cores, most_padding = (torch.get_num_threads(), _MOST_CPU_PADDING) if on_cpu else (1, math.inf)
         outputs: list[torch.Tensor] = []
         while left := order[sum(map(len, outputs)) :]:
             # Small batches end closer together, so that no core waits long for the last.
-            batches = _cut(left, lengths, self.token_budget // 2)
+            batches = _cut(left, lengths, self.token_budget // 2, most_padding)
             if 1 < cores <= len(batches) // 2:
                 results = _one_core_each(cores).map(infer, batches)
             else:
-                batches = _cut(left, lengths, self.token_budget)
+                batches = _cut(left, lengths, self.token_budget, most_padding)
                 results = map(infer, batches)
             for batch in batches:
                 try:
@@ -83,12 +86,18 @@ class Runtime:
         log.warning("out of memory: batches now hold %d tokens", self.token_budget)
 
 
-def _cut(longest_first: list[int], lengths: Sequence[int], token_budget: int) -> list[list[int]]:
-    batches, start = [], 0
-    while start < len(longest_first):
-        rows = max(1, token_budget // lengths[longest_first[start]])
-        batches.append(longest_first[start : start + rows])
-        start += rows
+def _cut(
+    longest_first: list[int], lengths: Sequence[int], budget: int, most_padding: float
+) -> list[list[int]]:
+    batches: list[list[int]] = []
+    longest = padding = 0
+    for index in longest_first:
+        padding += longest - lengths[index]
+        if batches and (len(batches[-1]) + 1) * longest <= budget and padding <= most_padding:
+            batches[-1].append(index)
+        else:
+            batches.append([index])
+            longest, padding = lengths[index], 0
     return batches
 
 

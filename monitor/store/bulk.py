@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-import msgspec
+from pydantic_core import to_json
 from sqlite_utils import Database
 
 # Few sizes, so that each statement is compiled once.
@@ -26,4 +26,4 @@ def insert(db: Database, statement: str, rows: Sequence[Sequence[object]]) -> li
 
 def json_text(value: object) -> str:
     """Several times as fast as the standard library's, and it takes dataclasses."""
-    return msgspec.json.encode(value).decode()
+    return to_json(value).decode()

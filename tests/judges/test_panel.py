@@ -13,7 +13,7 @@ OTHER = "Parcels to Spain are carried by road and arrive in six days."
 ANSWER = "A kettle has a warranty of 24 months from the day of purchase."
 FILLER = " ".join(f"Aisle {number} of the store is swept every night." for number in range(120))
 GOOD, BAD = True, False
-PINNED = {"3b6d929d3c03": 0.976, "d7212d0a2952": 0.345, "1ad600ea7c20": 0.984}
+PINNED = {"cb0c53dc21de": 0.976, "2a027c80a931": 0.345, "44cc9773fb90": 0.984}
 
 
 @pytest.fixture(scope="module")
