@@ -105,9 +105,8 @@ class Intake:
         writing = asyncio.create_task(self._write(admit))
         writing.add_done_callback(lambda _: committing.set())
         try:
-            await (
-                committing.wait()
-            )  # The commit leaves Python's lock free. Earlier, the two would take turns.
+            # The commit leaves Python's lock free. Before it, the two threads would only take turns.
+            await committing.wait()
             await self._source.read_ahead(limit)
             return await writing
         finally:
