@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -112,7 +113,10 @@ def test_a_delta_restores_the_weights_closely_in_a_seventh_of_the_space(tmp_path
     assert (tmp_path / "delta").stat().st_size < 256 * 256 * 4 / 7
 
 
-def test_batches_are_sorted_fit_the_budget_and_halve_when_memory_runs_out():
+@pytest.mark.parametrize("cores", [1, 2])
+def test_batches_are_sorted_fit_the_budget_and_halve_when_memory_runs_out(cores, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(cores)
     runtime = Runtime(torch.device("cpu"), torch.float32, token_budget=800)
     lengths, done = [10, 100, 20, 90] * 10, []
 
@@ -125,7 +129,9 @@ def test_batches_are_sorted_fit_the_budget_and_halve_when_memory_runs_out():
 
     assert runtime.map_batches(lengths, forward).tolist() == list(range(40))
     assert all(max(batch) - min(batch) <= 10 for batch in done)
-    assert runtime.token_budget <= 200
+    assert runtime.token_budget == 200
+    if cores == 1:  # Several cores end their batches in any order.
+        assert [length for batch in done for length in batch] == sorted(lengths, reverse=True)
     with pytest.raises(MonitorError, match="single text"):
         runtime.shrink(torch.OutOfMemoryError(), rows=1, length=300)
     with pytest.raises(RuntimeError, match="another fault"):
