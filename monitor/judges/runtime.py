@@ -60,8 +60,8 @@ class Runtime:
         outputs: list[torch.Tensor] = []
         while left := order[sum(map(len, outputs)) :]:
             # Small batches end closer together, so that no core waits long for the last.
-            batches = _cut(left, lengths, self.token_budget // 2, most_padding)
-            if 1 < cores <= len(batches) // 2:
+            batches = _cut(left, lengths, self.token_budget // 2, most_padding) if cores > 1 else []
+            if cores <= len(batches) // 2:
                 results = _one_core_each(cores).map(infer, batches)
             else:
                 batches = _cut(left, lengths, self.token_budget, most_padding)
