@@ -10,6 +10,7 @@ from monitor.judges.judgement import Judgement, Judges
 from monitor.judges.loading import Loader
 from monitor.judges.models.embedder import Embedder
 from monitor.judges.text.answers import Answer
+from monitor.judges.text.once import one_batch
 
 
 class Panel:
@@ -22,6 +23,7 @@ class Panel:
         self.embedding_version = self._embedder.version
         self.device = loader.runtime.device.type
 
+    @one_batch()
     def judge(self, events: Sequence[Event]) -> list[Judgement]:
         # Readers with the same weights read an answer alike, and so do all the judges that are no readers.
         answers: dict[Path | None, list[Answer]] = {}

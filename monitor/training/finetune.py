@@ -14,8 +14,9 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from monitor.errors import MonitorError
-from monitor.judges.models.classifier import Classifier, Runner, Tokens
+from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.runtime import Runtime
+from monitor.judges.models.tokens import Tokens
 from monitor.terminal import progress_bar
 from monitor.training.examples import Example
 

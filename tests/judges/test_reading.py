@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from monitor.judges.text.answers import read_answer
 from monitor.judges.text.evidence import Evidence
+from monitor.judges.text.once import one_batch
 from monitor.judges.text.pairs import Mark
 from monitor.judges.text.sentences import sentences, windows
-from monitor.judges.text.words import content_keys, is_foreign
+from monitor.judges.text.words import content_keys, is_foreign, words
 
 
 def letters(text):
@@ -108,3 +109,22 @@ def test_words_are_compared_in_their_normal_form():
 )
 def test_foreign_text(text, foreign):
     assert is_foreign(text) == foreign
+
+
+def test_a_text_is_cut_once_in_a_batch_and_forgotten_after_it():
+    text = "The shop opens at nine. It closes at five."
+    with one_batch():
+        first = sentences(text)
+        assert sentences(text) is first
+    assert sentences(text) == first
+    assert sentences(text) is not first
+
+
+@pytest.mark.parametrize("text", ["", "?!", "It isn't 1,200.50 EUR, 2x_y.", " Café ’til 9 "])
+def test_marks_lie_on_the_characters_of_their_words(text):
+    own = words(text)
+    marks = list(range(1, len(own.keys) + 1))
+    spread = own.spread(marks)
+    marked = ["".join(c for c, m in zip(text, spread, strict=True) if m == mark) for mark in marks]
+    assert marked == own.spellings == words(f"{text} é").spellings[:-1]
+    assert own.gather(spread) == marks

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 from monitor.judges.text.words import words
 
@@ -17,7 +18,8 @@ def keywords(inside: Sequence[str], outside: Sequence[str]) -> list[str]:
     for group in (inside, outside):
         texts_with = Counter[str]()
         for text in group:
-            found = {word.key: text[word.start : word.end].lower() for word in words(text) if word.is_content}
+            own = words(text)
+            found = dict(compress(zip(own.keys, map(str.lower, own.spellings), strict=True), own.is_content))
             texts_with.update(key for key in found if key.isalpha() and len(key) >= _SHORTEST)
             for key, spelling in found.items():
                 spellings.setdefault(key, spelling)

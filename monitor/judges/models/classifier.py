@@ -1,7 +1,8 @@
 """Runs any sequence classifier or NLI model on pairs of texts, giving the log-odds of yes for each."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from transformers import AutoModelForSequenceClassification
@@ -21,15 +22,9 @@ from monitor.judges.models.pretrained import (
     whole_text_tokenizer,
 )
 from monitor.judges.models.runtime import Runtime
+from monitor.judges.models.tokens import MarkedText, Tokens, tokenize
+from monitor.judges.models.word_pieces import word_pieces
 from monitor.judges.text.pairs import Mark, Pair
-
-
-class Tokens(NamedTuple):
-    ids: list[int]
-    types: list[int]
-    marks: list[int]
-    pairs: list[int]  # The indices of the pairs that this one input scores.
-    spans: Sequence[Sequence[int]] = ()  # For a reader, the positions of the tokens of each pair's span.
 
 
 class Classifier(torch.nn.Module):
@@ -51,6 +46,9 @@ class Classifier(torch.nn.Module):
         self.longest = longest_input(model, tokenizer)
         self._reads_marks = (to_train and card.dimension == ANSWER_FAITHFULNESS) or bool(self.marks.any())
         self._tokenizer = whole_text_tokenizer(tokenizer)
+        self._tokenize = word_pieces(self._tokenizer, settings.cache_entries) or partial(
+            tokenize, self._tokenizer
+        )
         self._pad = tokenizer.pad_token_id or 0
         self._has_types = "token_type_ids" in tokenizer.model_input_names
         labels = {label.lower(): int(index) for index, label in model.config.id2label.items()}
@@ -62,21 +60,13 @@ class Classifier(torch.nn.Module):
 
     def tokenize(self, pairs: Sequence[Pair]) -> list[Tokens]:
         """Tokenizes without truncating, so a result may be longer than `longest`."""
-        step = 1 if self._subject_first else -1
-        texts = [(self._hypothesis + encodable(p.subject), encodable(p.text))[::step] for p in pairs]
-        tokens = []
-        for index, (pair, encoding) in enumerate(
-            zip(pairs, self._tokenizer.encode_batch(texts), strict=True)
-        ):
-            marks = [0] * len(encoding)
-            if pair.subject_marks and self._reads_marks:
-                sides = (pair.subject_marks, pair.text_marks)[::step]
-                marks = [
-                    0 if side is None or not end else sides[side][end - 1]
-                    for side, (_, end) in zip(encoding.sequence_ids, encoding.offsets, strict=True)
-                ]
-            tokens.append(Tokens(encoding.ids, encoding.type_ids, marks, [index]))
-        return tokens
+        return self._tokenize([self._sides(pair) for pair in pairs])
+
+    def _sides(self, pair: Pair) -> tuple[MarkedText, MarkedText]:
+        subject_marks, text_marks = (pair.subject_marks, pair.text_marks) if self._reads_marks else (b"", b"")
+        subject = MarkedText(self._hypothesis + encodable(pair.subject), subject_marks)
+        text = MarkedText(encodable(pair.text), text_marks)
+        return (subject, text) if self._subject_first else (text, subject)
 
     def forward(self, batch: Sequence[Tokens]) -> torch.Tensor:
         """A row for each input, which starts with the log-odds of its pairs."""

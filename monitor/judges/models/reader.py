@@ -7,9 +7,10 @@ import torch
 from monitor.config.judges import JudgeSettings
 from monitor.errors import InputError
 from monitor.judges.card import Blueprint
-from monitor.judges.models.classifier import Classifier, Tokens
+from monitor.judges.models.classifier import Classifier
 from monitor.judges.models.deberta import SpanHead, is_deberta_v3
 from monitor.judges.models.pretrained import encodable, padded, sent
+from monitor.judges.models.tokens import Tokens
 from monitor.judges.text.pairs import MOST_SPANS, Pair
 
 _LONGEST_INPUT = 1536  # Its positions are relative, so it reads beyond the 512 tokens of its pretraining.

@@ -11,9 +11,9 @@ _SOURCE = (
     r"|search results|information (?:provided|given|available)|(?:provided|given|available) information)"
 )
 _NUMBERED = r"(?:passages?|documents?|sources?|docs?|contexts?) ?#?\d+(?:(?:,|,? and|,? &) (?:passage )?\d+)*"
+_LIST_MARK = re.compile(r"(?:[-*•+>#]+\s|•|\(?\d{1,2}[.)](?!\d)|step \d+[.:)]|answer:)\s*", re.IGNORECASE)
 _MARKUP = re.compile(
-    r"""^(?:[-*•+>#]+\s|•|\(?\d{1,2}[.)](?!\d)|step\ \d+[.:)]|answer:)\s*
-    | \s?\[\^?\d+(?:[,–-]\ ?\d+)*\](?!\() | \s?【[^】]*】 | \s?\[(?:source|doc)[^\]]*\] | \*\*|__|`""",
+    r"""\s?\[\^?\d+(?:[,–-]\ ?\d+)*\](?!\() | \s?【[^】]*】 | \s?\[(?:source|doc)[^\]]*\] | \*\*|__|`""",
     re.IGNORECASE | re.VERBOSE,
 )
 _LINK = re.compile(r"\[([^\]]+)\]\([^)\s]+\)")
@@ -70,6 +70,11 @@ _YES_OR_NO = re.compile(
     r"(?:yes|no)(?:(?:,? (?:it|you|they|we) \w+(?:n't| not)?)?\W*$|[,:] | [–—-] )", re.IGNORECASE
 )
 
+# Quick searches that spare most sentences a slow one, which cannot match unless these do.
+_STARTS_MARKUP = re.compile(r"[\[【*_`]")
+_NAMES_A_SOURCE = re.compile("passage|doc|source|text|article|excerpt|knowledge|result|information")
+_NEGATES = re.compile(r"no(?:t|ne|\b)|n't|neither|unable|unsure|insufficient|outside|beyond")
+
 
 @dataclass(frozen=True, slots=True)
 class Statement:
@@ -91,13 +96,13 @@ def read_answer(answer: str, *, keep_yes_or_no: bool = False) -> Answer:
     declined = yes_or_no = False
     for start, end in sentence_spans(answer):
         text = plain(answer[start:end])
-        if _DECLINES.search(text):
+        if _NEGATES.search(text.casefold()) and _DECLINES.search(text):
             declined = True
             clauses = _TURN.split(text)
             text = ", ".join(c for c in clauses if not _DECLINES.search(c) and not _COURTESY.match(c))
         if verdict := _YES_OR_NO.match(text):
             yes_or_no, text = True, text if keep_yes_or_no else text[verdict.end() :]
-        if _LEAD_IN.search(text) and not re.search(r"\d", text):
+        if text.endswith(":") and _LEAD_IN.search(text) and not re.search(r"\d", text):
             lead_ins.append(Statement(text, start, end))
         elif content_keys(text) and not _COURTESY.match(text) and not (declined and _REFERRAL.match(text)):
             statements.append(Statement(text, start, end))
@@ -107,5 +112,13 @@ def read_answer(answer: str, *, keep_yes_or_no: bool = False) -> Answer:
 
 def plain(sentence: str) -> str:
     """Without list marks, citations and "according to the documents"."""
-    text = _MARKUP.sub("", _LINK.sub(r"\1", sentence.replace("’", "'")))
-    return " ".join(_ATTRIBUTION.sub("", text).split())
+    text = sentence.replace("’", "'")
+    if has_markup := _STARTS_MARKUP.search(text):
+        text = _LINK.sub(r"\1", text)
+    if mark := _LIST_MARK.match(text):
+        text = text[mark.end() :]
+    if has_markup:
+        text = _MARKUP.sub("", text)
+    if _NAMES_A_SOURCE.search(text.casefold()):
+        text = _ATTRIBUTION.sub("", text)
+    return " ".join(text.split())

@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain, pairwise, repeat
 
 from monitor.judges.text.pairs import Mark, Pair
 from monitor.judges.text.sentences import sentences
-from monitor.judges.text.words import NEGATION, Word, content_keys, word_keys, words
+from monitor.judges.text.words import NEGATION, Words, content_keys, words
 
 _MOST_SENTENCES = 3
 _MOST_CHARACTERS = 420
@@ -31,31 +32,26 @@ class Evidence:
     def __init__(self, query: str, contexts: Iterable[str]) -> None:
         self._query = content_keys(query)
         self._sentences = list(dict.fromkeys(part for context in contexts for part in sentences(context)))
-        self._keys = [word_keys(sentence) for sentence in self._sentences]
+        self._words = [words(sentence) for sentence in self._sentences]
         self._sentences_with: dict[str, list[int]] = defaultdict(list)
-        for index, keys in enumerate(self._keys):
-            for key in dict.fromkeys(keys):
+        for index, own in enumerate(self._words):
+            for key in set(own.keys):
                 self._sentences_with[key].append(index)
 
     def check(self, claim: str) -> Check:
         claim_words = words(claim)
-        chosen = self._cover(claim_words)
-        evidence = " ".join(self._sentences[index] for index in sorted(chosen))
-        evidence_words = words(evidence)
-        claim_keys = {word.key for word in claim_words}
-        evidence_marks = (Mark.IN_CLAIM if w.key in claim_keys else Mark.NOT_IN_CLAIM for w in evidence_words)
-        pair = Pair(
-            claim,
-            evidence,
-            _character_marks(claim, claim_words, self._claim_marks(claim_words, evidence_words)),
-            _character_marks(evidence, evidence_words, evidence_marks),
-        )
-        return Check(pair, any(_bare(self._sentences[index]) == _bare(claim) for index in chosen))
+        chosen = sorted(self._cover(claim_words))
+        evidence, evidence_words = [self._sentences[i] for i in chosen], [self._words[i] for i in chosen]
+        in_claim, not_in_claim = dict.fromkeys(claim_words.keys, Mark.IN_CLAIM), repeat(Mark.NOT_IN_CLAIM)
+        evidence_marks = [own.spread(map(in_claim.get, own.keys, not_in_claim)) for own in evidence_words]
+        claim_marks = self._claim_marks(claim_words.keys, [*chain(*(own.keys for own in evidence_words))])
+        pair = Pair(claim, " ".join(evidence), claim_words.spread(claim_marks), b"\0".join(evidence_marks))
+        return Check(pair, _bare(claim) in map(_bare, evidence))
 
     def best_sentence(self, claim: str) -> str | None:
         """The sentence that holds most of the claim, if any holds some of it."""
         claim_words = words(claim)
-        if not any(word.is_content and word.key in self._sentences_with for word in claim_words):
+        if claim_words.content.isdisjoint(self._sentences_with):
             return None
         return self._sentences[self._cover(claim_words)[0]]
 
@@ -66,29 +62,32 @@ class Evidence:
         shares = {self._sentences[index]: gain / best for index, gain in gains.items()}
         return [shares.get(sentence, 0.0) for sentence in among]
 
-    def _cover(self, claim: Sequence[Word]) -> list[int]:
+    def _cover(self, claim: Words) -> list[int]:
         """Greedily picks the sentences that cover most of the claim's rare words, the best first."""
         if not self._sentences:
             return []
         # A negation is left out, so that it cannot be borrowed from a sentence about something else.
-        missing = {word.key for word in claim if word.is_content} - {NEGATION}
-        phrases = set(pairwise(word.key for word in claim))
+        missing = claim.content - {NEGATION}
+        phrases = set(pairwise(claim.keys))
         overlap = self._gains(missing)
-        on_topic = self._gains(self._query)
-        rank = {index: _QUERY_WEIGHT * gain for index, gain in on_topic.items()}
+        rank = self._on_topic.copy()
         for index, gain in overlap.items():
-            shared_phrases = len(phrases.intersection(pairwise(self._keys[index])))
+            shared_phrases = len(phrases.intersection(pairwise(self._words[index].keys)))
             rank[index] = rank.get(index, 0) + gain + _PHRASE_WEIGHT * shared_phrases
         chosen = [max(rank, key=lambda index: (rank[index], -index), default=0)]
         room = _MOST_CHARACTERS
         while len(chosen) < _MOST_SENTENCES:
-            missing -= set(self._keys[chosen[-1]])
+            missing = missing.difference(self._words[chosen[-1]].keys)
             room -= len(self._sentences[chosen[-1]])
             gains = {i: gain for i, gain in self._gains(missing).items() if len(self._sentences[i]) <= room}
             if not gains:
                 break
             chosen.append(max(gains, key=lambda index: (gains[index] + 0.2 * rank[index], -index)))
         return chosen
+
+    @cached_property
+    def _on_topic(self) -> dict[int, float]:
+        return {index: _QUERY_WEIGHT * gain for index, gain in self._gains(self._query).items()}
 
     def _gains(self, keys: Iterable[str]) -> dict[int, float]:
         gains: dict[int, float] = defaultdict(float)
@@ -99,28 +98,18 @@ class Evidence:
                     gains[index] += rarity
         return gains
 
-    def _claim_marks(self, claim: Sequence[Word], evidence: Sequence[Word]) -> list[Mark]:
-        evidence_keys = [word.key for word in evidence]
-        phrases = set(pairwise(evidence_keys))
+    def _claim_marks(self, claim: Sequence[str], evidence: Sequence[str]) -> list[Mark]:
+        phrases, in_evidence = set(pairwise(evidence)), set(evidence)
         marks = []
-        for previous, word in zip([None, *claim], claim, strict=False):
-            if previous and (previous.key, word.key) in phrases:
-                marks.append(Mark.PHRASE_IN_EVIDENCE)
-            elif word.key in evidence_keys:
-                marks.append(Mark.IN_EVIDENCE)
-            elif word.key in self._sentences_with:
+        for previous, key in pairwise(["", *claim]):
+            if key in in_evidence:
+                marks.append(Mark.PHRASE_IN_EVIDENCE if (previous, key) in phrases else Mark.IN_EVIDENCE)
+            elif key in self._sentences_with:
                 marks.append(Mark.IN_CONTEXTS)
             else:
-                marks.append(Mark.IN_QUERY if word.key in self._query else Mark.NOWHERE)
+                marks.append(Mark.IN_QUERY if key in self._query else Mark.NOWHERE)
         return marks
 
 
 def _bare(sentence: str) -> str:
     return " ".join(sentence.casefold().split()).rstrip(". ")
-
-
-def _character_marks(text: str, text_words: Sequence[Word], marks: Iterable[Mark]) -> bytes:
-    marked = bytearray(len(text))
-    for word, mark in zip(text_words, marks, strict=True):
-        marked[word.start : word.end] = bytes([mark]) * (word.end - word.start)
-    return bytes(marked)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +14,18 @@ from monitor.judges.text.words import words
 def overlap_features(claims: Sequence[Pair]) -> NDArray[np.float64]:
     """A row for each claim, in order. The last column sums its neighbours' shares of new words."""
     own = np.array([_own_features(claim) for claim in claims])
-    new_share = np.pad(own[:, 0], 1)
+    new_share = np.concatenate([[0], own[:, 0], [0]])
     return np.column_stack([own, new_share[:-2] + new_share[2:]])
 
 
 def _own_features(claim: Pair) -> list[float]:
-    marked = [(word, claim.subject_marks[word.start]) for word in words(claim.subject)]
-    content = [word for word, _ in marked if word.is_content]
-    new = [word for word, mark in marked if word.is_content and mark == Mark.NOWHERE]
+    own = words(claim.subject)
+    marks = own.gather(claim.subject_marks)
+    content = list(compress(zip(own.keys, marks, strict=True), own.is_content))
+    new = [key for key, mark in content if mark == Mark.NOWHERE]
     return [
         len(new) / len(content),
         math.log1p(len(new)),
-        float(any(word.key[0].isdigit() for word in new)),
-        sum(mark == Mark.PHRASE_IN_EVIDENCE for _, mark in marked) / len(marked),
+        float(any(key[0].isdigit() for key in new)),
+        marks.count(Mark.PHRASE_IN_EVIDENCE) / len(marks),
     ]

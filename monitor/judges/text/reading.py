@@ -10,7 +10,7 @@ from monitor.judges.judgement import Claim, Score
 from monitor.judges.text.answers import Answer, Statement, read_answer
 from monitor.judges.text.evidence import Check, Evidence
 from monitor.judges.text.pairs import Pair
-from monitor.judges.text.sentences import sentences, windows
+from monitor.judges.text.sentences import sentences, window_parts, windows
 from monitor.judges.text.words import content_keys, is_foreign
 
 _CONTEXT_WINDOW = 1200  # Characters. Most passages fit, and a whole one is judged best.
@@ -136,7 +136,7 @@ def usable_contexts(event: Event) -> Score | Sequence[str]:
         return _NO_RETRIEVAL
     if event.contexts is None:
         return () if event.retrieval_status == "error" else _NO_CONTEXTS_FIELD
-    return [context for context in event.contexts if any(character.isalnum() for character in context)]
+    return [context for context in event.contexts if any(map(str.isalnum, context))]
 
 
 def _context_windows(event: Event) -> Score | list[str]:
@@ -145,15 +145,16 @@ def _context_windows(event: Event) -> Score | list[str]:
         return contexts
     asked = content_keys(event.standalone_query)
 
-    def likeliest_first(text: str) -> tuple[int, int, str]:
-        return -len(asked & content_keys(text)), len(text), text
+    def likeliest_first(parts: list[str]) -> tuple[int, int, str]:
+        text = " ".join(parts)
+        return len(asked.difference(*map(content_keys, parts))), len(text), text
 
-    texts = []
+    found: list[list[str]] = []
     for parts in map(sentences, contexts):
-        texts += (cut := windows(parts, _CONTEXT_WINDOW))
+        found += (cut := window_parts(parts, _CONTEXT_WINDOW))
         if len(cut) > 1:  # A long document's other topics can hide its most relevant sentence.
-            texts.append(min(parts, key=likeliest_first))
-    return sorted(set(texts), key=likeliest_first)
+            found.append(min(([part] for part in parts), key=likeliest_first))
+    return list(dict.fromkeys(map(" ".join, sorted(found, key=likeliest_first))))
 
 
 def _answer_windows(event: Event, answer: Answer) -> Score | list[str]:

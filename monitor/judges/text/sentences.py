@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from monitor.judges.text.once import once_a_batch
+
 Span = tuple[int, int]
 
 _LONGEST_SENTENCE = 320  # Characters.
+# It starts with one set of characters, as `re` then skips to the next of them without trying each branch.
 _BOUNDARY = re.compile(
-    r"""\n+ | [。！？]+
-    | [.!?]["”’')*]* (?:\ ?\[[\d,\ ]{1,20}\]){0,9} (?=\s)
-    | (?<=[a-z)]{2})[.!?](?=[A-Z][a-z])""",
+    r"""[\n。！？.!?] (?: (?<=\n)\n* | (?<=[。！？])[。！？]*
+    | ["”’')*]* (?:\ ?\[[\d,\ ]{1,20}\]){0,9} (?=\s)
+    | (?<=[a-z)]{2}.)(?=[A-Z][a-z]) )""",
     re.VERBOSE,
 )
 _ABBREVIATION = re.compile(
@@ -32,20 +35,25 @@ def sentence_spans(text: str) -> list[Span]:
     return spans
 
 
+@once_a_batch
 def sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in sentence_spans(text)]
 
 
 def windows(parts: Iterable[str], size: int) -> list[str]:
-    """Consecutive parts joined up to `size` characters. Neighbours share a short part, for its context."""
-    joined: list[str] = []
+    return [" ".join(window) for window in window_parts(parts, size)]
+
+
+def window_parts(parts: Iterable[str], size: int) -> list[list[str]]:
+    """Consecutive parts up to `size` characters. Neighbours share a short part, for its context."""
+    found: list[list[str]] = []
     window: list[str] = []
     for part in parts:
         if window and sum(map(len, window)) + len(part) > size:
-            joined.append(" ".join(window))
+            found.append(window)
             window = window[-1:] if len(window[-1]) < size // 4 else []
         window.append(part)
-    return [*joined, " ".join(window)] if window else joined
+    return [*found, window] if window else found
 
 
 def _is_abbreviation(text: str, start: int, dot: int) -> bool:
@@ -66,7 +74,7 @@ def _bounded(text: str, start: int, end: int) -> Iterator[Span]:
         cut = _middle_break(text, start, end)
         yield from _bounded(text, start, cut)
         yield from _bounded(text, cut, end)
-    elif any(character.isalnum() for character in piece):
+    elif any(map(str.isalnum, piece)):
         yield start, end
 
 

@@ -2,14 +2,22 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import accumulate, chain, compress
+from operator import mul
 from typing import NamedTuple
 
 import Stemmer
 
-_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:['’][^\W\d_]+)?")
+from monitor.judges.text.once import once_a_batch
+from monitor.judges.text.sentences import sentences
+
+_WORD = re.compile(r"([^\W\d_]+(?:['’][^\W\d_]+)?|\d+(?:[.,]\d+)*)")
+_ASCII_WORD = re.compile(r"([A-Za-z]+(?:'[A-Za-z]+)?|[0-9]+(?:[.,][0-9]+)*)")  # The same, and faster.
 _STEMMER = Stemmer.Stemmer("english", 0)
-_LAST_LATIN_LETTER = "\u024f"
+_BYTES = [bytes([value]) for value in range(256)]
+_BEYOND_LATIN = re.compile("[^\0-\u024f]")
 
 _NUMBERS = """
     zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
@@ -33,37 +41,53 @@ FUNCTION_WORDS = frozenset(_ENGLISH.split())
 _FOREIGN_WORDS = frozenset(_FOREIGN.split())
 
 
-class Word(NamedTuple):
-    key: str  # Equal for "Refunds" and "refunded", "five" and "5", "never" and "isn't".
-    start: int
-    end: int
-    is_content: bool
+class Words(NamedTuple):
+    parts: list[str]  # The whole text. Words are at the odd places, with what lies between them at the even.
+    keys: tuple[str, ...]  # Equal for "Refunds" and "refunded", "five" and "5", "never" and "isn't".
+    is_content: tuple[bool, ...]
+    content: frozenset[str]  # The keys of the content words.
+
+    @property
+    def spellings(self) -> list[str]:
+        return self.parts[1::2]
+
+    def spread(self, marks: Iterable[int]) -> bytes:
+        """Turns a mark for each word into one for each character. Those between words are zero."""
+        each = [b"\0"] * len(self.parts)
+        each[1::2] = map(_BYTES.__getitem__, marks)
+        return b"".join(map(mul, each, map(len, self.parts)))
+
+    def gather(self, marks: bytes) -> list[int]:
+        """Undoes `spread`."""
+        return [marks[start] for start in list(accumulate(map(len, self.parts)))[:-1:2]]
 
 
-def words(text: str) -> list[Word]:
-    found = []
-    for match in _WORD.finditer(text):
-        key, is_content = _normal_form(match[0])
-        found.append(Word(key, match.start(), match.end(), is_content))
-    return found
+@once_a_batch
+def words(text: str) -> Words:
+    parts = (_ASCII_WORD if text.isascii() else _WORD).split(text)
+    keys, is_content = zip(*map(_normal_form, parts[1::2]), strict=True) if len(parts) > 1 else ((), ())
+    return Words(parts, keys, is_content, frozenset(compress(keys, is_content)))
 
 
-def word_keys(text: str) -> list[str]:
-    """The keys of `words`, which are cheaper without their places."""
-    return [key for key, _ in map(_normal_form, _WORD.findall(text))]
+def word_keys(text: str) -> tuple[str, ...]:
+    return words(text).keys
 
 
 def content_keys(text: str) -> frozenset[str]:
-    return frozenset(key for key, is_content in map(_normal_form, _WORD.findall(text)) if is_content)
+    return words(text).content
 
 
+@once_a_batch
 def is_foreign(text: str) -> bool:
     """Plainly not English. Names and short quotations in another language do not count."""
-    if not text.isascii():
-        letters = [character for character in text if character.isalpha()]
-        if 2 * sum(letter > _LAST_LATIN_LETTER for letter in letters) > len(letters):
+    if not text.isascii() and _BEYOND_LATIN.search(text):
+        letters = list(filter(str.isalpha, text))
+        if 2 * len(_BEYOND_LATIN.findall("".join(letters))) > len(letters):
             return True
-    tokens = [token for token in _WORD.findall(text) if token.islower()]
+    spellings = [*chain.from_iterable(words(sentence).spellings for sentence in sentences(text))]
+    if _FOREIGN_WORDS.isdisjoint(spellings):
+        return False
+    tokens = list(filter(str.islower, spellings))
     foreign = [token for token in tokens if token in _FOREIGN_WORDS]
     english = sum(len(token) > 1 and token in FUNCTION_WORDS for token in tokens)
     return len(set(foreign)) >= 2 and len(foreign) > 2 * english and 6 * len(foreign) > len(tokens)
@@ -78,5 +102,7 @@ def _normal_form(word: str) -> tuple[str, bool]:
         return NEGATION, True
     if word in NUMBER_WORDS:
         return NUMBER_WORDS[word], True
-    unaccented = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
-    return _STEMMER.stemWord(unaccented), word not in FUNCTION_WORDS
+    is_content = word not in FUNCTION_WORDS
+    if not word.isascii():
+        word = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
+    return _STEMMER.stemWord(word), is_content
