@@ -19,7 +19,8 @@ from monitor.config.judges import JudgeSettings
 from monitor.events.event import CONTEXT_RELEVANCE, Event
 from monitor.judges.card import RERANKER, find_judge
 from monitor.judges.judgement import Judges
-from monitor.judges.models.classifier import Classifier, Runner
+from monitor.judges.loading import Loader
+from monitor.judges.models.classifier import Classifier
 from monitor.judges.models.runtime import Runtime
 from monitor.judges.panel import load_judges
 from monitor.judges.text.answers import read_answer
@@ -55,7 +56,7 @@ def beside_cross_encoder(pairs: list[Pair], model: str, settings: JudgeSettings)
     blueprint = find_judge(CONTEXT_RELEVANCE, model, settings)
     classifier, runtime = Classifier(blueprint, settings), Runtime.choose(settings)
     runner, reference = (
-        Runner(classifier, runtime),
+        Loader(settings).runner(blueprint),
         CrossEncoder(str(blueprint.base.folder), device=settings.device),
     )
     texts = [(pair.subject, pair.text) for pair in pairs]
@@ -75,7 +76,8 @@ def beside_cross_encoder(pairs: list[Pair], model: str, settings: JudgeSettings)
     done, peak = (config.num_hidden_layers - 1) * each_layer / ours, 2 * side**3 / product
     print(f"{len(pairs)} pairs: {theirs / ours:.2f} times CrossEncoder.predict, logits within {gap:.1g}")
     print(
-        f"{lengths.sum() / ours:.0f} tokens a second: {done / peak:.0%} of a peak of {peak / 1e9:.0f} GFLOP/s"
+        f"{lengths.sum() / ours:.0f} tokens a second: {done / peak:.0%} of a peak of "
+        f"{peak / 1e9:.0f} GFLOP/s in {runtime.dtype}"
     )
 
 
@@ -106,11 +108,13 @@ def whole_profile(settings: JudgeSettings, events: list[Event]) -> None:
     judges = load_judges(settings)
     batched, singly = race(lambda: judges.judge(events), lambda: [judges.judge([event]) for event in events])
     print(
-        f"{settings.profile}: {len(events) / batched:.1f} events a second batched, "
-        f"{singly / batched:.2f} times one at a time, {padding(judges, events):.0%} padding"
+        f"{settings.profile}, processes = {settings.processes}: {len(events) / batched:.1f} events a second "
+        f"batched, {singly / batched:.2f} times one at a time, {padding(judges, events):.0%} padding"
     )
     if settings.device == "cuda":
-        on_cpu = load_judges(settings.model_copy(update={"device": "cpu"}))
+        on_cpu = load_judges(
+            settings.model_copy(update={"device": "cpu", "precision": "float32", "processes": 1})
+        )
         some = events[:COMPARED_WITH_THE_CPU]
         gaps = all_scores(judges, some) - all_scores(on_cpu, some)
         print(f"  scores within {np.nanmax(np.abs(gaps)):.4f} of the CPU's")
@@ -125,20 +129,22 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--events", type=int, default=32, help="On a CPU. A GPU takes the whole file.")
     parser.add_argument("--profile", choices=profiles, nargs="+", default=profiles)
+    parser.add_argument("--processes", type=int, help="by default 1 on a CPU, and half of the cores on a GPU")
     parser.add_argument("--offline", action="store_true", help="random weights in place of the downloads")
     arguments = parser.parse_args()
     on_gpu, everything = arguments.device == "cuda", read_labelled(arguments.file)
     events = list({event.query: event for event in everything}.values())[
         : None if on_gpu else arguments.events
     ]
-    print(torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads")
+    processes = arguments.processes or (max(1, torch.get_num_threads() // 2) if on_gpu else 1)
+    print(torch.cuda.get_device_name() if on_gpu else "CPU", f"with {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as folder:
         for profile in arguments.profile:
             settings = JudgeSettings(profile=profile, device=arguments.device, cache_entries=0)
             if arguments.offline:
                 texts = (text for event in everything for text in (event.answer, *(event.contexts or ())))
                 settings = stand_ins(settings, texts, Path(folder))
-            whole_profile(settings, events)
+            whole_profile(settings.model_copy(update={"processes": processes}), events)
         model = str(Path(folder, "small")) if arguments.offline else RERANKER
         beside_cross_encoder(claim_pairs(everything if on_gpu else events), model, settings)
 

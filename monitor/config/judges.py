@@ -46,9 +46,14 @@ class JudgeSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """"auto" takes a GPU where there is one, and warns if it cannot be used. "cuda" fails without one."""
 
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """The precision of matrix products. "auto" halves it on a GPU, and for the accurate judges on a CPU
-    that has bfloat16 instructions. The others hold for every model."""
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    """The precision of matrix products. "auto" halves it on a GPU. On a CPU that has the instructions, it is
+    bfloat16 for the accurate judges and int8 for the shipped fast ones. "int8" puts your own small judges in
+    int8 too. The other two hold for every model."""
+
+    processes: int = Field(default=1, ge=1)
+    """How many processes share each batch. Raise it to keep a GPU or many cores busy. Each loads the models,
+    so the memory grows as many times."""
 
     token_budget: int | None = Field(default=None, ge=512, examples=[4096])
     """Tokens, padding included, in one forward pass: by default 1024 on a CPU and 32768 on a GPU.

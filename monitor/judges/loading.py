@@ -4,7 +4,7 @@ from functools import cache, partial
 
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import CONTEXT_RELEVANCE
-from monitor.judges.card import Blueprint, Card, models_of
+from monitor.judges.card import RERANKER, SHIPPED_FOLDER, Blueprint, Card, models_of
 from monitor.judges.hub import locate
 from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.embedder import Embedder
@@ -21,7 +21,11 @@ class Loader:
     def __init__(self, settings: JudgeSettings) -> None:
         self._settings = settings
         self.runtime = Runtime.choose(settings)
-        self._halved = self.runtime.halved() if settings.precision == "auto" else self.runtime
+        lowered = settings.precision in ("auto", "int8")
+        self._halved = self.runtime.halved() if lowered else self.runtime
+        self._quantized = (
+            self.runtime.quantized(forced=settings.precision == "int8") if lowered else self.runtime
+        )
         self._readers: dict[object, Runner] = {}
         self._ranker = cache(self._load_ranker)
         self._finder = cache(self._load_finder)
@@ -37,11 +41,12 @@ class Loader:
     def part(self, blueprint: Blueprint, classifier: Classifier | None = None) -> Judge:
         """The judge without its part for other languages, on `classifier` if that is loaded already."""
         card, key = blueprint.card, (blueprint.base.folder, blueprint.delta)
-        if card.reader and not classifier and key in self._readers:
+        if classifier:
+            scorer = Runner(classifier, self.runtime_for(card), self._settings.cache_entries)
+        elif card.reader and key in self._readers:
             scorer = self._readers[key]
         else:
-            model = classifier or self.classifier(blueprint)
-            scorer = Runner(model, self.runtime_for(card), self._settings.cache_entries)
+            scorer = self.runner(blueprint)
         if not card.reader:
             return Judge(card, scorer, WordReading(card.english_only))
         if not classifier:
@@ -50,6 +55,11 @@ class Loader:
         fast = self.part(blueprint.fast) if blueprint.fast else None
         return Judge(card, scorer, CloseReading(scorer, *helpers), fast)
 
+    def runner(self, blueprint: Blueprint) -> Runner:
+        classifier = self.classifier(blueprint).requires_grad_(False)
+        runtime = self._quantized if self._takes_int8(blueprint) else self.runtime_for(blueprint.card)
+        return Runner(classifier, runtime, self._settings.cache_entries)
+
     def classifier(self, blueprint: Blueprint, *, to_train: bool = False) -> Classifier:
         if blueprint.card.reader:
             return SpanClassifier(blueprint, self._settings)
@@ -57,6 +67,12 @@ class Loader:
 
     def runtime_for(self, card: Card) -> Runtime:
         return self._halved if card.reader else self.runtime
+
+    def _takes_int8(self, blueprint: Blueprint) -> bool:
+        """Unasked, only weights that are known to bear it. It moves a reader's scores by up to 0.16."""
+        delta, card = blueprint.delta, blueprint.card
+        is_shipped = card.base == RERANKER and (not delta or delta.is_relative_to(SHIPPED_FOLDER.resolve()))
+        return not card.reader and (is_shipped or self._settings.precision == "int8")
 
     def _load_ranker(self, source: str) -> Runner:
         blueprint = Blueprint(Card(dimension=CONTEXT_RELEVANCE, base=source), locate(source), None, "")

@@ -9,12 +9,15 @@ from monitor.judges.card import find_embedder, find_judges
 from monitor.judges.judgement import Judgement, Judges
 from monitor.judges.loading import Loader
 from monitor.judges.models.embedder import Embedder
+from monitor.judges.models.runtime import share_cores
+from monitor.judges.processes import ParallelJudges
 from monitor.judges.text.answers import Answer
 from monitor.judges.text.once import one_batch
 
 
 class Panel:
     def __init__(self, settings: JudgeSettings) -> None:
+        share_cores(settings.processes)
         loader = Loader(settings)
         self.blueprints = blueprints = find_judges(settings)
         self.versions = {dimension: blueprint.version for dimension, blueprint in blueprints.items()}
@@ -45,4 +48,4 @@ class Panel:
 
 
 def load_judges(settings: JudgeSettings) -> Judges:
-    return Panel(settings)
+    return ParallelJudges(Panel(settings), settings).start()

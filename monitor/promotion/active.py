@@ -15,6 +15,7 @@ from monitor.judges.card import Blueprint, find_judge
 from monitor.judges.judgement import Judges
 from monitor.judges.loading import Loader
 from monitor.judges.panel import Panel
+from monitor.judges.processes import ParallelJudges
 from monitor.judges.routing import RoutedJudge
 from monitor.judges.scoring import Judge
 from monitor.promotion.rescoring import JudgeCandidate, catch_up, rescore_history
@@ -35,7 +36,8 @@ def judges_for(db: Database, settings: Settings) -> Judges:
         active = scores.active_versions(db)
         history = {dimension: judges.terms(db, dimension) for dimension in DIMENSIONS}
     sources = {d: wanted_source(history[d], getattr(settings.judges, d)) for d in DIMENSIONS}
-    panel = Panel(settings.judges.model_copy(update=sources))
+    wanted = settings.judges.model_copy(update=sources)
+    panel = Panel(wanted)
     for dimension, source in sources.items():
         candidate = _candidate(source, panel.blueprints[dimension], panel.judges[dimension])
         last = history[dimension][-1] if history[dimension] else None
@@ -48,7 +50,7 @@ def judges_for(db: Database, settings: Settings) -> Judges:
         if term.judge_version == candidate.version:
             catch_up(db, candidate, term.settled_seq, up_to, settings)
             judges.settle(db, term, up_to)
-    return panel
+    return ParallelJudges(panel, wanted).start()
 
 
 def wanted_source(history: Sequence[Term], configured: str) -> str:

@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from monitor.config import Settings, seconds
 from monitor.daemon.control import Control
 from monitor.errors import InputError, MonitorError
+from monitor.judges.processes import JudgesProcess, ParallelJudges, load_panel
 from monitor.metrics.worker import WorkerMetrics
 from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.worker_messages import (
@@ -32,7 +33,6 @@ from monitor.sources.kafka_client import REQUEST_SECONDS, KafkaAddress, LastKafk
 from monitor.web.server import probe_routes, serving
 from monitor.worker.faust_app import App
 from monitor.worker.group import Group, Take, set_starting_offsets
-from monitor.worker.judging import JudgesProcess, load_panel
 from monitor.worker.publisher import Publisher
 from monitor.worker.reporting import Reporter
 
@@ -59,7 +59,8 @@ class Worker:
         ProcessCollector(registry=self._registry)
         self._metrics = WorkerMetrics(self.control.status, self._registry)
         self._stall_timeout = seconds(settings.worker.stall_timeout)
-        self._judges = JudgesProcess(settings.judges, load_panel, self._stall_timeout)
+        self._process = JudgesProcess(settings.judges, load_panel, self._stall_timeout)
+        self._judges = ParallelJudges(self._process, settings.judges, load_panel, self._stall_timeout)
         self._shedder = LoadShedder(settings, enabled=settings.sampling.enabled)
         self._reporter = Reporter(settings, self._judges, self._shedder, self._metrics)
         self._in_batch = asyncio.Lock()
@@ -81,6 +82,7 @@ class Worker:
                 await stack.enter_async_context(serving(application, settings.worker.listen)),
             )
             self._last_warning = stack.enter_context(closing(LastKafkaWarning()))
+            stack.callback(self._process.close)
             stack.callback(self._judges.close)
             await self._until_stopped(asyncio.gather(self._load_judges(), self._wait_for_kafka()))
             if not self.control.running:
@@ -113,6 +115,7 @@ class Worker:
 
     async def _load_judges(self) -> None:
         status = self.control.status
+        await asyncio.to_thread(self._process.start)
         await asyncio.to_thread(self._judges.start)
         status.judge_versions, status.device = self._judges.versions, self._judges.device
         status.set_problem("judges", None)

@@ -1,9 +1,13 @@
 import json
 import random
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -18,6 +22,7 @@ from monitor.judges.loading import Loader
 from monitor.judges.models.cache import BatchCache
 from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.deltas import apply_delta, save_delta
+from monitor.judges.models.int8 import Int8Linear
 from monitor.judges.models.reader import SpanClassifier
 from monitor.judges.models.runtime import Runtime
 from monitor.judges.text.pairs import Pair
@@ -203,6 +208,46 @@ def test_precision_follows_the_processor_unless_set(
     other = Card(dimension=ANSWER_FAITHFULNESS, base="any")
     reader = other.model_copy(update={"reader": card.Reader(ranker="any", finder="any")})
     assert [loader.runtime_for(each).dtype for each in (reader, other)] == [of_reader, of_others]
+
+
+@pytest.mark.parametrize(
+    ("precision", "has_int8", "of_shipped", "of_own"),
+    [
+        ("auto", False, False, False),
+        ("auto", True, True, False),
+        ("int8", False, True, True),
+        ("float32", True, False, False),
+    ],
+)
+def test_only_the_shipped_small_judges_take_int8_unasked(
+    tmp_path, monkeypatch, precision, has_int8, of_shipped, of_own
+):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: has_int8)
+    settings = JudgeSettings(profile="fast", device="cpu", precision=precision)
+
+    def takes_int8(blueprint):
+        with patch.object(torch, "_int_mm", wraps=torch._int_mm) as product:
+            Loader(settings).runner(blueprint).logits(PAIRS)
+        return product.called
+
+    shipped = find_judge(ANSWER_FAITHFULNESS, "shipped", settings)
+    trained = replace(shipped, delta=Path(shutil.copy(shipped.delta, tmp_path)))
+    folder = save_tiny_reader(tmp_path / "other")
+    other = find_judge(ANSWER_FAITHFULNESS, folder, settings)
+    reader = replace(
+        other, card=other.card.model_copy(update={"reader": card.Reader(ranker="a", finder="a")})
+    )
+    assert list(map(takes_int8, (shipped, trained, other, reader))) == [of_shipped, of_own, of_own, False]
+
+
+def test_in_int8_a_token_is_not_moved_by_a_large_neighbour():
+    torch.manual_seed(0)
+    exact, tokens = torch.nn.Linear(64, 32), torch.randn(2, 3, 64)
+    tokens[0, 0], tokens[0, 1] = 1000 * tokens[0, 0], 0
+    with torch.no_grad():
+        assert torch.allclose(
+            Int8Linear(exact)(tokens).flatten(0, 1)[1:], exact(tokens).flatten(0, 1)[1:], atol=0.02
+        )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """The fast profile's judges, on the kinds of event that trip evaluators up."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import torch
 
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event, Turn
@@ -95,8 +98,9 @@ def test_the_users_own_score_stands(judges):
     assert own.scores[ANSWER_RELEVANCE] == plain.scores[ANSWER_RELEVANCE]
 
 
-def test_a_score_does_not_depend_on_its_batch():
-    judges = load_judges(JudgeSettings(profile="fast", cache_entries=0))
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("int8", 0.01)])
+def test_a_score_does_not_depend_on_its_batch(precision, tolerance):
+    judges = load_judges(JudgeSettings(profile="fast", precision=precision, cache_entries=0))
     odd = [
         event(query="", answer="?!"),
         event(query="\ud83d " + "why " * 700, answer="a/1" * 400),
@@ -105,9 +109,27 @@ def test_a_score_does_not_depend_on_its_batch():
     together = judges.judge([*odd, event()])
     (alone,) = judges.judge([event()])
     for dimension, score in alone.scores.items():
-        assert together[-1].scores[dimension].value == pytest.approx(score.value, abs=1e-4)
+        assert together[-1].scores[dimension].value == pytest.approx(score.value, abs=tolerance)
     assert [np.linalg.norm(each.embedding) for each in together] == pytest.approx([1] * 4, abs=1e-4)
     assert judges.judge([]) == []
+
+
+def values(judges, events):
+    return np.array([[score.value for score in each.scores.values()] for each in judges.judge(events)])
+
+
+def test_int8_keeps_the_versions_and_nearly_the_scores():
+    exact, int8 = (load_judges(JudgeSettings(profile="fast", precision=p)) for p in ("float32", "int8"))
+    events = [event(answer=answer) for answer in (ANSWER, OTHER, ANSWER.replace("24", "36"), FILLER[:300])]
+    assert int8.versions == exact.versions
+    assert 1e-5 < np.abs(values(int8, events) - values(exact, events)).max() < 0.03
+
+
+def test_two_processes_score_as_one_does(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    one, two = (load_judges(JudgeSettings(profile="fast", precision="float32", processes=n)) for n in (1, 2))
+    events = [event(answer=answer) for answer in (ANSWER, OTHER, ANSWER.replace("24", "36"))]
+    assert values(two, events) == pytest.approx(values(one, events), abs=1e-4)
 
 
 def test_embeddings_are_those_of_sentence_transformers(judges):

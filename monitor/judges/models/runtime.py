@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeVar
@@ -15,9 +15,11 @@ import torch
 from monitor.config.judges import JudgeSettings
 from monitor.errors import InputError, MonitorError
 from monitor.judges import gpu
+from monitor.judges.models.int8 import Int8Linear
 
 log = logging.getLogger(__name__)
 
+_CORES = torch.get_num_threads()
 # A CPU is fastest while activations fit its cache; a GPU needs large batches to be busy.
 _DEFAULT_BUDGETS = {"cpu": 1024, "cuda": 32_768}
 _LEAST_BUDGET = 512
@@ -50,7 +52,7 @@ class Runtime:
             dtype = torch.bfloat16 if native else torch.float16
             # cuDNN's attention builds a plan for each shape, and batches come in hundreds of shapes.
             torch.backends.cuda.enable_cudnn_sdp(False)
-        if settings.precision != "auto":
+        if settings.precision in ("float32", "bfloat16"):
             dtype = getattr(torch, settings.precision)
         return cls(device, dtype, settings.token_budget or _DEFAULT_BUDGETS[device.type])
 
@@ -59,16 +61,23 @@ class Runtime:
         has_bfloat16 = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return replace(self, dtype=torch.bfloat16) if has_bfloat16 else self
 
+    def quantized(self, *, forced: bool) -> "Runtime":
+        """The same in int8, on a CPU that has instructions for it or on any if `forced`. Not for training."""
+        has_int8 = self.device.type == "cpu" and (forced or torch.cpu._is_vnni_supported())
+        return replace(self, dtype=torch.int8) if has_int8 else self
+
     def place(self, model: Module) -> Module:
         """Moves a model to the device. Its frozen matrices are cast now, to save a cast in each pass."""
-        for name, module in model.named_modules():
+        for name, module in list(model.named_modules()):
             if ".layer." in name and isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
-                module.to(self.dtype)
+                cast = Int8Linear(module) if self.dtype == torch.int8 else module.to(self.dtype)
+                model.set_submodule(name, cast)
         return model.to(self.device)
 
     def precision(self) -> AbstractContextManager[object]:
         """Uses half precision for matrix products only. In norms and residuals it would change scores."""
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+        is_half = self.dtype in (torch.bfloat16, torch.float16)
+        return torch.autocast(self.device.type, self.dtype) if is_half else nullcontext()
 
     def map_batches(
         self, lengths: Sequence[int], forward: Callable[[list[int]], torch.Tensor]
@@ -117,6 +126,12 @@ class Runtime:
         if self._calls_since_change >= _CALLS_BEFORE_GROWING:
             self.token_budget, self._calls_since_change = 2 * self.token_budget, 0
         self.token_budget = min(max(self.token_budget, _LEAST_BUDGET), self._full_budget)
+
+
+def share_cores(processes: int) -> None:
+    """Leaves this process its share of the cores."""
+    if processes > 1:
+        torch.set_num_threads(max(1, _CORES // processes))
 
 
 def _uses_gpu(settings: JudgeSettings) -> bool:

@@ -1,12 +1,14 @@
-"""The judges in a child process, so that a worker survives an event that crashes them."""
+"""The judges in child processes: to survive an event that crashes them, and to use more cores."""
 
 import logging
 import multiprocessing
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from multiprocessing.util import Finalize
 from typing import Any
 
 from monitor.config.judges import JudgeSettings
@@ -25,13 +27,13 @@ class ProcessDeathError(MonitorError):
 
 
 def load_panel(settings: JudgeSettings) -> Judges:
-    from monitor.judges.panel import load_judges
+    from monitor.judges.panel import Panel  # Only the child needs torch.
 
-    return load_judges(settings)
+    return Panel(settings)
 
 
 class JudgesProcess:
-    def __init__(self, settings: JudgeSettings, load: Loader, timeout: float) -> None:
+    def __init__(self, settings: JudgeSettings, load: Loader, timeout: float | None) -> None:
         self.versions: Mapping[str, str] = {}
         self.embedding_version = self.device = ""
         self._settings, self._load, self._timeout = settings, load, timeout
@@ -42,7 +44,7 @@ class JudgesProcess:
     def start(self) -> Connection:
         """Blocks until the models are loaded."""
         if self._closed:
-            raise MonitorError("the worker is stopping")
+            raise MonitorError("the judges are stopping")
         context = multiprocessing.get_context("spawn")  # Neither threads nor CUDA survive a fork.
         pipe, theirs = context.Pipe()
         with theirs:
@@ -51,7 +53,7 @@ class JudgesProcess:
         self._process = process
         versions, embedding_version, self.device = self._receive(pipe, None)
         if self.versions and (versions, embedding_version) != (self.versions, self.embedding_version):
-            raise MonitorError("the judges' files have changed: start the worker again")
+            raise MonitorError("the judges' files have changed: start the command again")
         self.versions, self.embedding_version, self._pipe = versions, embedding_version, pipe
         return pipe
 
@@ -93,8 +95,60 @@ class JudgesProcess:
         return answer
 
 
+class ParallelJudges:
+    """Splits each batch between `first` and copies of it, up to `settings.processes` in all.
+
+    One Python process cannot prepare texts as fast as a GPU reads them, and leaves it idle meanwhile."""
+
+    def __init__(
+        self, first: Judges, settings: JudgeSettings, load: Loader = load_panel, timeout: float | None = None
+    ) -> None:
+        self._first = first
+        self._copies = [JudgesProcess(settings, load, timeout) for _ in range(settings.processes - 1)]
+        self._threads = ThreadPoolExecutor(settings.processes, "judges-copy")
+        for copy in self._copies:  # At exit, Python would wait for ever on children that ignore SIGTERM.
+            Finalize(self, copy.close, exitpriority=0)
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        return self._first.versions
+
+    @property
+    def embedding_version(self) -> str:
+        return self._first.embedding_version
+
+    @property
+    def device(self) -> str:
+        return self._first.device
+
+    def start(self) -> "ParallelJudges":
+        """Blocks until the copies are loaded. `first` must be already, as they are held to its versions."""
+        for copy in self._copies:
+            copy.versions, copy.embedding_version = self.versions, self.embedding_version
+        list(self._threads.map(JudgesProcess.start, self._copies))
+        return self
+
+    def judge(self, events: Sequence[Event]) -> list[Judgement]:
+        step = len(self._copies) + 1
+        own, *parts = (events[start::step] for start in range(step))
+        asked = [
+            self._threads.submit(copy.judge, part)
+            for copy, part in zip(self._copies, parts, strict=True)
+            if part
+        ]
+        try:
+            results = [self._first.judge(own), *(each.result() for each in asked)]
+        finally:
+            wait(asked)  # A copy that is still at work would give its answer to the next batch.
+        return [results[index % step][index // step] for index in range(len(events))]
+
+    def close(self) -> None:
+        for copy in self._copies:
+            copy.close()
+
+
 def _serve(pipe: Connection, load: Loader, settings: JudgeSettings) -> None:
-    """The child process's loop. It ends when the worker's end of the pipe closes."""
+    """The child process's loop. It ends when the parent's end of the pipe closes."""
     for number in (signal.SIGINT, signal.SIGTERM):  # The child gets these too, but must finish its batch.
         signal.signal(number, signal.SIG_IGN)
     configure_logging()
