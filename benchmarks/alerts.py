@@ -3,7 +3,7 @@
     python -m benchmarks.alerts [--months 200] [--runs 51] [--stored-months 0]
 
 The main runs feed the daemon's own tallies, profiles and detectors from memory. `--stored-months` also sends
-whole months through SQLite and the analyser, from an empty database, and takes over a CPU minute for each.
+whole months through SQLite and the analyser, from an empty database, and takes up to a CPU minute for each.
 """
 
 import argparse
