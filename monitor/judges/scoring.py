@@ -50,7 +50,7 @@ class Judge:
         read = [answers[index] for index in indices] if answers else self.answers(ours)
         judge = self._faithfulness if dimension == ANSWER_FAITHFULNESS else self._relevance
         made = (
-            score if score.value is None else replace(score, reason=self.reading.unread(event))
+            score if score.value is None else replace(score, reason=self.reading.unread(dimension, event))
             for event, score in zip(ours, judge(ours, read), strict=True)
         )
         return [score or next(made) for score in known]

@@ -92,6 +92,15 @@ def test_the_unsupported_sentence_is_named_with_its_evidence(judges):
     assert claim.evidence == OTHER
 
 
+@pytest.mark.parametrize("contexts", [(FACT, OTHER), (OTHER,)])
+def test_a_question_after_pasted_text_is_found_and_the_result_says_what_was_left_unread(judges, contexts):
+    query = f"{FILLER * 4} {event().query}"
+    scores = judges.judge([event(query=query, contexts=contexts)])[0].scores
+    assert (scores[CONTEXT_RELEVANCE].value > 0.5) == (FACT in contexts)
+    assert "the query is long" in scores[CONTEXT_RELEVANCE].reason
+    assert scores[ANSWER_FAITHFULNESS].reason is None
+
+
 def test_the_users_own_score_stands(judges):
     own, plain = judges.judge([event(scores={ANSWER_FAITHFULNESS: 0.125}), event()])
     assert own.scores[ANSWER_FAITHFULNESS].value == 0.125

@@ -13,7 +13,7 @@ from monitor.judges.text.languages import is_unknown_script, width
 from monitor.judges.text.layout import invented_names, is_no_claim, take_apart
 from monitor.judges.text.pairs import MOST_SPANS, Pair, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES, Embed, Passages
-from monitor.judges.text.question import LONGEST_QUERY, is_shortened, question, searches
+from monitor.judges.text.question import SHORTENED, is_shortened, question, searches
 from monitor.judges.text.reading import (
     ClaimCheck,
     claims_to_check,
@@ -34,7 +34,6 @@ _CLAIMS_SHARING_EXCERPTS = 5
 _OPENING_SENTENCES = 2
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
-_SHORTENED = f"the query is long: about {LONGEST_QUERY} characters were read, from its questions and its ends"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +54,8 @@ class CloseReading:
         unknown = any(texts and all(map(is_unknown_script, texts)) for texts in texts_read(dimension, event))
         return _UNKNOWN_LANGUAGE if unknown else None
 
-    def unread(self, event: Event) -> str | None:
-        return _SHORTENED if is_shortened(event) else None
+    def unread(self, dimension: str, event: Event) -> str | None:
+        return SHORTENED if is_shortened(event) else None
 
     def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]:
         contexts = claims_to_check(event, answer)

@@ -5,6 +5,8 @@ from monitor.judges.text.languages import width
 from monitor.judges.text.sentences import sentences
 
 LONGEST_QUERY = 700  # Characters. The query is read again with every passage, so its cost multiplies.
+SHORTENED = "the query is long: only its questions or its ends were read"
+QUESTION_MARKS = ("?", "？", "؟")
 _LONGEST_TURN = 200
 _RECENT_QUESTIONS = 2
 
@@ -38,7 +40,7 @@ def shortened(text: str, room: int = LONGEST_QUERY) -> str:
 
     def priority(index: int) -> tuple[int, int]:
         from_end = min(index + 1, len(parts) - 1 - index)
-        return not (parts[index].endswith(("?", "？", "؟")) or index in (0, len(parts) - 1)), from_end
+        return not (parts[index].endswith(QUESTION_MARKS) or index in (0, len(parts) - 1)), from_end
 
     kept: list[int] = []
     left = room

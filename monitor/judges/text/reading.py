@@ -10,11 +10,14 @@ from monitor.judges.judgement import Claim, Score
 from monitor.judges.text.answers import Answer, Statement, read_answer
 from monitor.judges.text.evidence import Check, Evidence
 from monitor.judges.text.pairs import Pair
+from monitor.judges.text.question import QUESTION_MARKS, SHORTENED, shortened
 from monitor.judges.text.sentences import sentences, window_parts, windows
 from monitor.judges.text.words import content_keys, is_foreign
 
 _CONTEXT_WINDOW = 1200  # Characters. Most passages fit, and a whole one is judged best.
 _ANSWER_WINDOW = 320
+_LONGEST_WHOLE_QUERY = 2000  # A longer one leaves no room for a window in the encoder's input.
+_SHORTENED_QUERY = 200
 _SHORT_ANSWER_WORDS = 4
 _ASKS_YES_OR_NO = re.compile(
     r"(?:^|[,.?!] )(?:is|are|am|was|were|do|does|did|can|could|will|would|should|may|must|has|have)\b", re.I
@@ -39,7 +42,7 @@ class Reading(Protocol):
     def gap(self, dimension: str, event: Event) -> Score | None:
         """A null score if the judge lacks the event's language."""
 
-    def unread(self, event: Event) -> str | None:
+    def unread(self, dimension: str, event: Event) -> str | None:
         """Says what is left unread, if anything is."""
 
     def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]: ...
@@ -66,8 +69,9 @@ class WordReading:
         groups = texts_read(dimension, event) if self.english_only else ()
         return _NOT_ENGLISH if any(texts and all(map(is_foreign, texts)) for texts in groups) else None
 
-    def unread(self, event: Event) -> str | None:
-        return None
+    def unread(self, dimension: str, event: Event) -> str | None:
+        is_cut = dimension != ANSWER_FAITHFULNESS and _asked(event) != event.standalone_query
+        return SHORTENED if is_cut else None
 
     def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]:
         contexts = claims_to_check(event, answer)
@@ -90,7 +94,8 @@ class WordReading:
             if isinstance(texts, Score):
                 found.append(texts)
             else:
-                found.append([Pair(event.standalone_query, text) for text in texts] or Score(0.0))
+                asked = _asked(event)
+                found.append([Pair(asked, text) for text in texts] or Score(0.0))
         return found
 
 
@@ -139,11 +144,19 @@ def usable_contexts(event: Event) -> Score | Sequence[str]:
     return [context for context in event.contexts if any(map(str.isalnum, context))]
 
 
+def _asked(event: Event) -> str:
+    """Of a very long query, the questions alone. Pasted text beside them misleads a small encoder."""
+    if len(query := event.standalone_query) <= _LONGEST_WHOLE_QUERY:
+        return query
+    questions = " ".join(part for part in sentences(query) if part.endswith(QUESTION_MARKS))
+    return shortened(questions or query, _SHORTENED_QUERY)
+
+
 def _context_windows(event: Event) -> Score | list[str]:
     contexts = usable_contexts(event)
     if isinstance(contexts, Score):
         return contexts
-    asked = content_keys(event.standalone_query)
+    asked = content_keys(_asked(event))
 
     def likeliest_first(parts: list[str]) -> tuple[int, int, str]:
         text = " ".join(parts)
@@ -162,7 +175,7 @@ def _answer_windows(event: Event, answer: Answer) -> Score | list[str]:
         return known
     parts = [statement.text for statement in answer.statements]
     if answer.yes_or_no and not parts and _ASKS_YES_OR_NO.search(event.query):
-        parts.insert(0, f"Yes or no: {event.standalone_query}")
+        parts.insert(0, f"Yes or no: {_asked(event)}")
     elif len(parts) == 1 and len(parts[0].split()) <= _SHORT_ANSWER_WORDS:
         # "30 days" says what it is about only through the sentence that it comes from.
         source = Evidence(event.standalone_query, event.contexts or ()).best_sentence(parts[0])
