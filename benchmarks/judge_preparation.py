@@ -28,7 +28,7 @@ def without_models(settings):
 
     panel = Panel(settings)
     # A row holds a logit for each of a reader's spans. Before there were profiles, it was a single logit.
-    logits = (24,) if hasattr(settings, "profile") else ()
+    logits = (24,) if "profile" in type(settings).model_fields else ()
 
     def zeros(_, lengths, forward):
         return torch.zeros(len(lengths), *((384,) if "Embedder" in forward.__qualname__ else logits))
@@ -38,13 +38,13 @@ def without_models(settings):
     return panel
 
 
-def one_round(file, processes):
-    from monitor.config import load_settings
+def one_round(file, profile, processes):
+    from monitor.config.judges import JudgeSettings
     from monitor.events.event import Event
 
     rows = {row["query"]: row for row in map(json.loads, file.read_text().splitlines())}.values()
     events = [Event(id="", query=r["query"], answer=r["answer"], contexts=tuple(r["contexts"])) for r in rows]
-    settings = load_settings().judges.model_copy(update={"device": "cpu", "processes": processes})
+    settings = JudgeSettings(device="cpu").model_copy(update={"profile": profile, "processes": processes})
     judges = without_models(settings)
     if processes > 1:
         from monitor.judges.processes import ParallelJudges
@@ -59,9 +59,8 @@ def one_round(file, processes):
 
 def rate(arguments, checkout, processes):
     environment = {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    if checkout != arguments.against:
-        environment["RAG_MONITOR_JUDGES__PROFILE"] = arguments.profile
-    command = [sys.executable, "-P", __file__, arguments.file, "--one-round", str(processes)]
+    options = ["--profile", arguments.profile, "--one-round", str(processes)]
+    command = [sys.executable, "-P", __file__, arguments.file, *options]
     return float(subprocess.check_output(command, env=os.environ | environment))
 
 
@@ -73,7 +72,7 @@ def main():
     parser.add_argument("--one-round", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one_round:
-        one_round(arguments.file, arguments.one_round)
+        one_round(arguments.file, arguments.profile, arguments.one_round)
         return
     here = Path(__file__).parent.parent
     contenders = {"one process": (here, 1), "two processes": (here, 2)}

@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import signal
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -10,6 +11,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from multiprocessing.util import Finalize
 from typing import Any
+
+from tqdm import tqdm
 
 from monitor.config.judges import JudgeSettings
 from monitor.errors import MonitorError
@@ -151,6 +154,7 @@ def _serve(pipe: Connection, load: Loader, settings: JudgeSettings) -> None:
     """The child process's loop. It ends when the parent's end of the pipe closes."""
     for number in (signal.SIGINT, signal.SIGTERM):  # The child gets these too, but must finish its batch.
         signal.signal(number, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # Its own lock is a semaphore, which a killed process leaves behind.
     configure_logging()
     with suppress(EOFError, ConnectionError):
         try:

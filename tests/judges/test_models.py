@@ -220,7 +220,7 @@ def test_precision_follows_the_processor_unless_set(
     ],
 )
 def test_only_the_shipped_small_judges_take_int8_unasked(
-    tmp_path, monkeypatch, precision, has_int8, of_shipped, of_own
+    tmp_path, monkeypatch, caplog, precision, has_int8, of_shipped, of_own
 ):
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: has_int8)
     settings = JudgeSettings(profile="fast", device="cpu", precision=precision)
@@ -238,6 +238,7 @@ def test_only_the_shipped_small_judges_take_int8_unasked(
         other, card=other.card.model_copy(update={"reader": card.Reader(ranker="a", finder="a")})
     )
     assert list(map(takes_int8, (shipped, trained, other, reader))) == [of_shipped, of_own, of_own, False]
+    assert ("much slower" in caplog.text) == (of_shipped and not has_int8)
 
 
 def test_in_int8_a_token_is_not_moved_by_a_large_neighbour():

@@ -6,6 +6,7 @@ import sys
 import time
 
 import pytest
+from tqdm import tqdm
 
 from monitor.config.judges import JudgeSettings
 from monitor.errors import MonitorError
@@ -22,6 +23,7 @@ class Signing:
     embedding_version = device = "none"
 
     def __init__(self, settings):
+        tqdm(disable=True)  # As loading a model does.
         self.versions = {"any": settings.profile}
 
     def judge(self, events):
@@ -82,7 +84,8 @@ def test_copies_end_when_the_judges_are_dropped():
     assert child not in [each.pid for each in multiprocessing.active_children()]
 
 
-def test_a_program_that_still_holds_copies_can_exit(pytestconfig):
+def test_a_program_that_still_holds_copies_exits_quietly(pytestconfig):
     code = "from tests.judges.test_processes import parallel; held = parallel(2)"
-    ended = subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, check=False, timeout=120)
-    assert ended.returncode == 0
+    command = [sys.executable, "-c", code]
+    ended = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, check=False, timeout=120)
+    assert (ended.returncode, ended.stderr) == (0, b"")
