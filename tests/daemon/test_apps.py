@@ -37,6 +37,8 @@ def test_a_nightly_batch_beside_a_live_app_pages(db_path, tmp_path):
         assert daemon.metric("rag_late_records_total") == 0
         assert daemon.metric("rag_quality_events", app="nightly", window="1h", dimension=FAITHFULNESS) >= 60
         assert "Not watched" in daemon.get("/?app=live")[1]
+        unwatched = json.loads(daemon.get("/v1/overview?app=live")[1])["unwatched"]
+        assert {(each["app"], each["reason"]) for each in unwatched} == {("live", "no_baseline")}
 
 
 def send(db, settings, *apps):

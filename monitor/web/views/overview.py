@@ -10,6 +10,7 @@ from monitor.analysis.health import Health, health
 from monitor.analysis.reported import Reported
 from monitor.analysis.results import Alert, AlertState, AppBaseline, Estimate
 from monitor.analysis.traffic.segments import VARIANT
+from monitor.analysis.unwatched import Unwatched
 from monitor.config import seconds
 from monitor.errors import InputError
 from monitor.labels.health import LabelHealth
@@ -41,6 +42,7 @@ class Overview:
     history: dict[str, list[Point]]  # By dimension, oldest first.
     alert_states: list[AlertState]
     alerts: list[Alert]  # Newest first.
+    unwatched: list[Unwatched]
     baseline: AppBaseline | None
     labels: LabelHealth | None
 
@@ -74,6 +76,8 @@ def overview(db: Database, scope: Scope, asked: OverviewParameters) -> Overview:
         history={name: results.history(db, app, name, window) for name in scope.dimensions},
         alert_states=scope.states,
         alerts=[alert for alert in reversed(snapshot.alerts) if alert.app == app],
+        # An app that was refused a place has no overview of its own, so every app's names it.
+        unwatched=[each for each in snapshot.unwatched if each.app == app or each.app not in scope.apps],
         baseline=snapshot.baseline(app),
         labels=next((each for each in snapshot.labels if each.app == app), None),
     )
