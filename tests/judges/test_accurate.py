@@ -6,7 +6,7 @@ import pytest
 
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event, Turn
-from monitor.judges.panel import load_judges
+from monitor.judges.panel import Panel
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ KNOWN_MISS = pytest.mark.xfail(strict=True, reason="listed under Limits in the m
 
 @pytest.fixture(scope="module")
 def judges():
-    return load_judges(JudgeSettings(precision="float32"))
+    return Panel(JudgeSettings(precision="float32"))
 
 
 def judge(judges, query, context, answer="", **fields):
