@@ -61,10 +61,31 @@ class Judge:
         doubtful = [check.pair for check in checks if not check.verbatim]
         logits = dict(zip(doubtful, self.scorer.logits(doubtful), strict=True))
         fast = [score.value for score in self._fast.score(events)] if self._fast else [None] * len(events)
-        return [
+        scores = [
             claims if isinstance(claims, Score) else self._verdict(event, claims, logits, fast_value)
             for event, claims, fast_value in zip(events, work, fast, strict=True)
         ]
+        return self._without_true_claims(events, work, scores)
+
+    def _without_true_claims(
+        self, events: Sequence[Event], work: Sequence[Score | list[ClaimCheck]], scores: list[Score]
+    ) -> list[Score]:
+        """A false claim drags down those that are read with it, so each of several is read again alone."""
+        pairs = {
+            (index, claim.statement.start): pair
+            for index, (event, claims, score) in enumerate(zip(events, work, scores, strict=True))
+            if isinstance(claims, list) and len(score.unsupported) > 1
+            for claim in claims
+            if any(named.start == claim.statement.start for named in score.unsupported)
+            and (pair := self.reading.alone(event, claim))
+        }
+        logits = zip(pairs, self.scorer.logits(list(pairs.values())), strict=True)
+        true = {key for key, logit in logits if probability(logit, 0, self.card.calibration) > 0.5}
+        for index, score in enumerate(scores):
+            # If each holds alone, the fault lies between them, and all stay named.
+            if left := tuple(claim for claim in score.unsupported if (index, claim.start) not in true):
+                scores[index] = replace(score, unsupported=left)
+        return scores
 
     def _verdict(
         self, event: Event, claims: list[ClaimCheck], logits: dict[Pair, float], fast: float | None

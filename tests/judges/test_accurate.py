@@ -161,6 +161,22 @@ def test_a_follow_up_is_read_with_its_history_and_a_new_topic_without(judges):
     assert (context, answer) == (False, False)
 
 
+@pytest.mark.parametrize("order", ["{true} {invented}", "{invented} {true}"])
+@pytest.mark.parametrize(
+    "invented", ["Every child gets a free kite from the captain.", "A brass band plays on deck each Sunday."]
+)
+def test_a_true_sentence_beside_an_invented_one_is_not_named(judges, order, invented):
+    answer = order.format(true="The Skua takes 40 passengers.", invented=invented)
+    found = judge(judges, HOW_MANY, BOATS, answer).scores[ANSWER_FAITHFULNESS]
+    assert found.value < 0.5
+    assert [claim.text for claim in found.unsupported] == [invented]
+
+
+def test_a_neighbours_fact_in_other_words_than_the_questions_fails(judges):
+    answer = "There is room for 120 people aboard."
+    assert score(judges, ANSWER_FAITHFULNESS, "How big is the Skua?", BOATS, answer) < 0.5
+
+
 @KNOWN_MISS
 def test_a_true_answer_to_another_question_is_faithful(judges):
     answer = "The Skua carries 40 passengers."

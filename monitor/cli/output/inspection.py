@@ -111,9 +111,9 @@ def _questions(app: AppFindings) -> Iterator[RenderableType]:
 
 def _worst(app: AppFindings) -> Iterator[RenderableType]:
     claims = [
-        claim
+        min(unsupported, key=lambda claim: claim.support)
         for answer in app.worst[ANSWER_FAITHFULNESS]
-        for claim in answer.scores[ANSWER_FAITHFULNESS].unsupported[:1]
+        if (unsupported := answer.scores[ANSWER_FAITHFULNESS].unsupported)
     ]
     if claims:
         yield Text("The least supported claims", "bold")

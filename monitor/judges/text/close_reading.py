@@ -61,7 +61,7 @@ class CloseReading:
         contexts = claims_to_check(event, answer)
         if isinstance(contexts, Score):
             return contexts
-        passages, asked = Passages(contexts), f"{question(event)} Answer:"
+        passages, asked = Passages(contexts), _before_claims(event)
         texts = list(dict.fromkeys(statement.text for statement in answer.statements))
         places = invented_names(event.answer, [*contexts, event.query, *(t.content for t in event.history)])
         invented = {s.text for s in answer.statements if any(s.start <= place < s.end for place in places)}
@@ -79,6 +79,11 @@ class CloseReading:
         return (
             Evidence("", claim.check.pair.text.split(BETWEEN_PASSAGES)).check(claim.statement.text).pair.text
         )
+
+    def alone(self, event: Event, claim: ClaimCheck) -> Pair | None:
+        subject = f"{_before_claims(event)} {claim.statement.text}"
+        span = (len(subject) - len(claim.statement.text), len(subject))
+        return None if claim.check.invented else Pair(subject, self.evidence(claim), span=span)
 
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
@@ -126,6 +131,10 @@ def stated(answer: str) -> Answer:
     statements = [s for s in statements if not is_no_claim(prose[s.start : s.end])] or statements
     ended = (replace(s, text=s.text + "." * s.text[-1].isalnum()) for s in statements if s.text)
     return Answer(tuple(sorted(ended, key=lambda statement: statement.start)), False, False)
+
+
+def _before_claims(event: Event) -> str:
+    return f"{question(event)} Answer:"
 
 
 def _windows(dimension: str, event: Event, answer: Answer) -> Score | list[str]:

@@ -50,6 +50,9 @@ class Reading(Protocol):
     def evidence(self, claim: ClaimCheck) -> str:
         """The sentences to show beside an unsupported claim."""
 
+    def alone(self, event: Event, claim: ClaimCheck) -> Pair | None:
+        """The claim with those sentences only, if it was read together with other claims."""
+
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
     ) -> list[Score | list[Pair]]:
@@ -82,6 +85,9 @@ class WordReading:
 
     def evidence(self, claim: ClaimCheck) -> str:
         return claim.check.pair.text
+
+    def alone(self, event: Event, claim: ClaimCheck) -> Pair | None:
+        return None
 
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
