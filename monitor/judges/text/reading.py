@@ -73,7 +73,7 @@ class WordReading:
         return _NOT_ENGLISH if any(texts and all(map(is_foreign, texts)) for texts in groups) else None
 
     def unread(self, dimension: str, event: Event) -> str | None:
-        is_cut = dimension != ANSWER_FAITHFULNESS and _asked(event) != event.standalone_query
+        is_cut = dimension != ANSWER_FAITHFULNESS and len(event.standalone_query) > _LONGEST_WHOLE_QUERY
         return SHORTENED if is_cut else None
 
     def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]:
@@ -94,13 +94,15 @@ class WordReading:
     ) -> list[Score | list[Pair]]:
         found: list[Score | list[Pair]] = []
         for event, answer in zip(events, answers, strict=True):
+            asked = _asked(event)
             texts = (
-                _context_windows(event) if dimension == CONTEXT_RELEVANCE else _answer_windows(event, answer)
+                _context_windows(event, asked)
+                if dimension == CONTEXT_RELEVANCE
+                else _answer_windows(event, asked, answer)
             )
             if isinstance(texts, Score):
                 found.append(texts)
             else:
-                asked = _asked(event)
                 found.append([Pair(asked, text) for text in texts] or Score(0.0))
         return found
 
@@ -158,15 +160,15 @@ def _asked(event: Event) -> str:
     return shortened(questions or query, _SHORTENED_QUERY)
 
 
-def _context_windows(event: Event) -> Score | list[str]:
+def _context_windows(event: Event, asked: str) -> Score | list[str]:
     contexts = usable_contexts(event)
     if isinstance(contexts, Score):
         return contexts
-    asked = content_keys(_asked(event))
+    wanted = content_keys(asked)
 
     def likeliest_first(parts: list[str]) -> tuple[int, int, str]:
         text = " ".join(parts)
-        return len(asked.difference(*map(content_keys, parts))), len(text), text
+        return len(wanted.difference(*map(content_keys, parts))), len(text), text
 
     found: list[list[str]] = []
     for parts in map(sentences, contexts):
@@ -176,12 +178,12 @@ def _context_windows(event: Event) -> Score | list[str]:
     return list(dict.fromkeys(map(" ".join, sorted(found, key=likeliest_first))))
 
 
-def _answer_windows(event: Event, answer: Answer) -> Score | list[str]:
+def _answer_windows(event: Event, asked: str, answer: Answer) -> Score | list[str]:
     if known := without_encoder(event, answer):
         return known
     parts = [statement.text for statement in answer.statements]
     if answer.yes_or_no and not parts and _ASKS_YES_OR_NO.search(event.query):
-        parts.insert(0, f"Yes or no: {_asked(event)}")
+        parts.insert(0, f"Yes or no: {asked}")
     elif len(parts) == 1 and len(parts[0].split()) <= _SHORT_ANSWER_WORDS:
         # "30 days" says what it is about only through the sentence that it comes from.
         source = Evidence(event.standalone_query, event.contexts or ()).best_sentence(parts[0])

@@ -69,10 +69,6 @@ def words(text: str) -> Words:
     return Words(parts, keys, is_content, frozenset(compress(keys, is_content)))
 
 
-def word_keys(text: str) -> tuple[str, ...]:
-    return words(text).keys
-
-
 def content_keys(text: str) -> frozenset[str]:
     return words(text).content
 

@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Callable, Sequence
 
-from monitor.judges.text.words import FUNCTION_WORDS, NUMBER_WORDS, content_keys, word_keys
+from monitor.judges.text.words import FUNCTION_WORDS, NUMBER_WORDS, content_keys, words
 from monitor.training.synthetic.lexicon import CONTRASTS, OPENERS, SYNONYMS
 
 _SPELLED = {digits: word for word, digits in NUMBER_WORDS.items()}
@@ -72,8 +72,8 @@ class Rewriter:
     def _pick(self, matches: Sequence[re.Match[str]], context: str | None = None) -> re.Match[str] | None:
         """Picks a match at random. Given `context`, only a word in it, since changing that one is wrong."""
         if context is not None and matches:
-            known = set(word_keys(context))
-            matches = [match for match in matches if word_keys(match[0])[0] in known]
+            known = set(words(context).keys)
+            matches = [match for match in matches if words(match[0]).keys[0] in known]
         return self._rng.choice(matches) if matches else None
 
     def _number(self, sentence: str, context: str) -> str | None:
