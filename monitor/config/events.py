@@ -23,6 +23,7 @@ EventField = Literal[
     "trace_id",
     "conversation_id",
     "history",
+    "instructions",
     "retrieval_query",
     "retrieval_status",
     "reference",
@@ -36,13 +37,13 @@ EventField = Literal[
     "cost",
 ]
 # A dimension's name is also a column of labels, so it may not be one that gold files already use.
-# The last five fields stay allowed, so that a criterion such as `cost` keeps its name.
+# The last six fields stay allowed, so that a criterion such as `cost` keeps its name.
 _TAKEN = {
     *get_args(EventField),
     *("context_relevance", "answer_faithfulness", "answer_relevance"),
     *("context_relevancy", "faithfulness", "answer_relevancy"),
     *("labels", "annotator", "request", "by_model", "picked", "settles"),
-} - {"feedback", "rating", "latency", "latency_ms", "cost"}
+} - {"feedback", "rating", "latency", "latency_ms", "cost", "instructions"}
 
 
 def check_dimension_names(names: Iterable[str], also_taken: Collection[str] = ()) -> None:

@@ -35,6 +35,7 @@ class Event:
     trace_id: str | None = None
     conversation_id: str | None = None
     history: tuple[Turn, ...] = ()
+    instructions: str | None = None  # The system prompt.
     retrieval_query: str | None = None
     retrieval_status: RetrievalStatus = "ok"
     reference: str | None = None

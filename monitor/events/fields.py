@@ -20,6 +20,7 @@ _OTHER_NAMES: dict[EventField, str] = {
     "timestamp": "event_time created_at",
     "conversation_id": "session_id thread_id",
     "history": "chat_history",
+    "instructions": "system_prompt system_message system_instruction system_instructions system",
     "retrieval_query": "generated_question standalone_question",
     "reference": "ground_truth ground_truths expected_output reference_answer",
     "context_ids": "retrieved_context_ids",

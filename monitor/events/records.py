@@ -17,7 +17,7 @@ from monitor.events.content.contexts import (
     tool_results,
 )
 from monitor.events.content.reasoning import without_reasoning
-from monitor.events.content.shapes import chat_of, history_of, split_chat, text_of
+from monitor.events.content.shapes import chat_of, history_of, instructions_of, split_chat, text_of
 from monitor.events.content.unwrapping import unwrapped
 from monitor.events.event import DIMENSIONS, Event, Rejection, RetrievalStatus, Turn
 from monitor.events.fields import FieldFinder, folded, follow
@@ -79,7 +79,8 @@ class RecordReader:
         contexts, document_ids = self._contexts(found)
         if not contexts and (results := _tool_results(record, found)):
             contexts, document_ids = self._contexts({"contexts": results})
-        size = len(query) + len(answer) + sum(map(len, contexts or ()))
+        instructions = self._instructions(record, found)
+        size = len(query) + len(answer) + len(instructions or "") + sum(map(len, contexts or ()))
         if size > self._settings.max_record_bytes:
             raise BadRecordError(too_large(self._settings))
         clean = self._clean
@@ -95,6 +96,7 @@ class RecordReader:
             trace_id=read_id(found.get("trace_id"), "trace_id"),
             conversation_id=read_id(found.get("conversation_id"), "conversation_id"),
             history=tuple(Turn(turn.role, clean(turn.content)) for turn in history),
+            instructions=instructions,
             retrieval_query=self._optional_text(found, "retrieval_query"),
             retrieval_status=_retrieval_status(found.get("retrieval_status")),
             reference=self._optional_text(found, "reference"),
@@ -129,6 +131,15 @@ class RecordReader:
         if is_blank(query):
             raise BadRecordError("query is empty")
         return query, answer, history
+
+    def _instructions(self, record: Mapping[str, Any], found: _Found) -> str | None:
+        with suppress(BadRecordError):  # A field named `system` may hold something else.
+            if own := self._optional_text(found, "instructions"):
+                return own
+            chats = unwrapped(found.get("query"), "query"), found.get("history"), record.get("messages")
+            if text := instructions_of(*chats):
+                return self._clean(text)
+        return None
 
     def _required_text(self, value: Any, field: str) -> str:
         text = _content(text_of(value, field), field)

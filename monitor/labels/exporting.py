@@ -23,7 +23,8 @@ DEFINITIONS = dict(
         DIMENSIONS,
         (
             "1 if the contexts hold what is needed to answer the query, else 0.",
-            "1 if the contexts support every claim of the answer, else 0. Blank if it claims nothing.",
+            "1 if the contexts support every claim of the answer, else 0. Blank if it claims nothing. "
+            "The assistant's instructions and the user's own words count as contexts.",
             "1 if the answer addresses the query, rightly or wrongly, else 0.",
         ),
         strict=True,
@@ -31,7 +32,7 @@ DEFINITIONS = dict(
 )
 
 _REQUEST_CODE = re.compile(r"r(\d{1,18})-[0-9a-f]{8}")
-_TEXT_WIDTHS = {"history": 30, "query": 36, "contexts": 80, "answer": 56}
+_TEXT_WIDTHS = {"instructions": 30, "history": 30, "query": 36, "contexts": 80, "answer": 56}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +73,9 @@ def _columns(sheet: Sheet) -> writing.Columns:
     events = sheet.requests.values()
     texts = [_texts(event) for event in events]
     columns = {name: [each[name] for each in texts] for name in _TEXT_WIDTHS}
-    if not any(columns["history"]):
-        del columns["history"]
+    for optional in ("instructions", "history"):
+        if not any(columns[optional]):
+            del columns[optional]
     return {
         **writing.in_parts(columns),
         **{name: [""] * len(events) for name in sheet.definitions},
@@ -86,6 +88,7 @@ def _columns(sheet: Sheet) -> writing.Columns:
 
 def _texts(event: Event) -> dict[str, str]:
     return {
+        "instructions": event.instructions or "",
         "history": "\n".join(f"{turn.role}: {turn.content}" for turn in event.history),
         "query": event.query,
         "contexts": "\n\n".join(f"[{number}] {text}" for number, text in enumerate(event.contexts or (), 1)),
@@ -99,6 +102,7 @@ def _json_lines(sheet: Sheet) -> bytes:
             "id": event.id,
             "app": event.app,
             REQUEST: request_code(seq, event.app, event.id),
+            "instructions": event.instructions,
             "history": [{"role": turn.role, "content": turn.content} for turn in event.history],
             "query": event.query,
             "contexts": event.contexts,

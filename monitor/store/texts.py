@@ -27,6 +27,7 @@ def load_events(db: Database, seqs: Iterable[int]) -> dict[int, Event]:
 def _row(seq: int, event: Event) -> tuple[object, ...]:
     extras = {
         "history": event.history or None,
+        "instructions": event.instructions,
         "retrieval_query": event.retrieval_query,
         "reference": event.reference,
         "context_ids": event.context_ids,

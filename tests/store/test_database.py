@@ -64,6 +64,7 @@ def test_an_event_comes_back_as_it_went_in(db):
         trace_id="t",
         conversation_id="c",
         history=(Turn("user", "Hi"),),
+        instructions="Be brief.",
         retrieval_query="price",
         retrieval_status="error",
         reference="Ten.",

@@ -49,7 +49,12 @@ def read_log(store, *records):
 
 
 def by_file(store):
-    read_log(store, record(1, **PRIVATE, history=[{"role": "user", "content": SECRET}], reference=SECRET))
+    read_log(
+        store,
+        record(
+            1, **PRIVATE, history=[{"role": "user", "content": SECRET}], reference=SECRET, instructions=SECRET
+        ),
+    )
     return FORGET_USER
 
 

@@ -106,11 +106,21 @@ def split_chat(chat: list[Turn]) -> tuple[str, list[Turn]]:
 
 
 def history_of(value: Any) -> list[Turn]:
+    return _dialogue(turn for message in _messages(value) for turn in _turns(message, "history"))
+
+
+def instructions_of(*chats: Any) -> str | None:
+    """The system messages among these lists of messages."""
+    messages = (message for chat in chats for message in _messages(chat) if role_of(message) == "system")
+    texts = (turn.content for message in messages for turn in _turns(message, "instructions"))
+    return "\n\n".join(dict.fromkeys(text for text in texts if not is_blank(text))) or None
+
+
+def _messages(value: Any) -> list[Any]:
     value = unpacked(value)
     if isinstance(value, Mapping):
         value = value.get("messages", [value])
-    messages = map(unpacked_object, value) if isinstance(value, list | tuple) else [value]
-    return _dialogue(turn for message in messages for turn in _turns(message, "history"))
+    return list(map(unpacked_object, value)) if isinstance(value, list | tuple) else [value]
 
 
 def _dialogue(turns: Iterator[Turn]) -> list[Turn]:

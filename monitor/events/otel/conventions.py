@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from monitor.events.content.contexts import documents_within, result_texts, tool_results
-from monitor.events.content.shapes import chat_of
+from monitor.events.content.shapes import chat_of, instructions_of
 from monitor.events.fields import follow
 from monitor.events.otel.otlp import Span
 from monitor.events.otel.payloads import answer_in, asks_for_a_tool, documents_in, question_in
-from monitor.events.values import unpacked
+from monitor.events.values import BadRecordError, unpacked
 
 # A tool's span is "other", with the field `tool_results`. Workers send roles, so the list is fixed.
 Role = Literal["retriever", "reranker", "model", "chain", "other"]
@@ -86,8 +87,16 @@ def content_of(span: Span, role: Role) -> dict[str, Any]:
     return question_in(messages or given) | {
         "answer": None if _calls_a_tool(attributes, reply) else answer_in(reply) or reply,
         "prompt": None if span.truncated else _prompt(messages or attributes.get("llm.prompts") or given),
+        "instructions": _instructions(attributes, messages or given),
         "tool_messages": list(tool_results(messages)) or None,
     }
+
+
+def _instructions(attributes: Mapping[str, Any], messages: Any) -> str | None:
+    own = {"role": "system", "content": unpacked(attributes.get("gen_ai.system_instructions"))}
+    with suppress(BadRecordError):
+        return instructions_of([own], messages)
+    return None
 
 
 def _given_and_gave(attributes: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -138,7 +147,13 @@ def _input_messages(span: Span, attributes: Mapping[str, Any]) -> Any:
         or [
             {"role": name.split(".")[1], "content": event.get("content")}
             for name, event in span.events
-            if name in ("gen_ai.user.message", "gen_ai.assistant.message", "gen_ai.tool.message")
+            if name
+            in (
+                "gen_ai.system.message",
+                "gen_ai.user.message",
+                "gen_ai.assistant.message",
+                "gen_ai.tool.message",
+            )
         ]
     )
 

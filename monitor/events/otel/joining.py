@@ -82,6 +82,7 @@ class Trace:
             "answer": "" if answer is None and retrieval_failed else answer,
             **self._given_to_the_model(),
             "history": _value("history", self._query_sources),
+            "instructions": _value("instructions", filter(None, [self._reply])),
             "retrieval_query": _value("query", self._searches),
             "retrieval_status": "error" if retrieval_failed else "ok",
             "latency": self._latency(),

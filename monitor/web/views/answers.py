@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, get_args
 
 from pydantic import Field
@@ -50,14 +50,13 @@ class Texts:
     answer: str
     contexts: tuple[str, ...] | None
     history: tuple[Turn, ...]
+    instructions: str | None
     retrieval_query: str | None
     reference: str | None
 
     @classmethod
     def of(cls, event: Event) -> "Texts":
-        return cls(
-            event.query, event.answer, event.contexts, event.history, event.retrieval_query, event.reference
-        )
+        return cls(*(getattr(event, field.name) for field in fields(cls)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
