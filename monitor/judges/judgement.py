@@ -13,6 +13,13 @@ FROM_RECORDS = "records"  # The judge version of a dimension whose scores come w
 
 
 @dataclass(frozen=True, slots=True)
+class Words:
+    text: str
+    start: int  # Their character range in the answer.
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
 class Claim:
     """A sentence of the answer that the contexts do not support."""
 
@@ -21,6 +28,7 @@ class Claim:
     end: int
     support: float
     evidence: str
+    words: tuple[Words, ...] = ()  # Those that are wrong, if the judge can tell.
 
 
 @dataclass(frozen=True, slots=True)

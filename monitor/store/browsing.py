@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 from pydantic_core import from_json
 from sqlite_utils import Database
 
@@ -85,7 +86,7 @@ def judgements(db: Database, seqs: Sequence[int]) -> dict[int, dict[str, Score]]
     found: defaultdict[int, dict[str, Score]] = defaultdict(dict)
     for seq, dimension, value, reason, claims in rows:
         found[seq][dimension] = Score(
-            value, reason, tuple(Claim(**each) for each in json.loads(claims or "[]"))
+            value, reason, msgspec.json.decode(claims or "[]", type=tuple[Claim, ...])
         )
     return dict(found)
 

@@ -119,5 +119,7 @@ def _worst(app: AppFindings) -> Iterator[RenderableType]:
         yield Text("The least supported claims", "bold")
         for claim in claims[:_SHOWN]:
             yield _text(f"  {_quoted(claim.text)}")
+            if claim.words:
+                yield _text(f"    In doubt: {', '.join(_quoted(words.text) for words in claim.words)}")
             yield _text(f"    The contexts say: {_quoted(claim.evidence)}", "dim")
         yield ""
