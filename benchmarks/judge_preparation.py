@@ -27,11 +27,9 @@ def without_models(settings):
     from monitor.judges.panel import Panel
 
     panel = Panel(settings)
-    # A row holds a logit for each of a reader's spans. Before there were profiles, it was a single logit.
-    logits = (24,) if "profile" in type(settings).model_fields else ()
 
     def zeros(_, lengths, forward):
-        return torch.zeros(len(lengths), *((384,) if "Embedder" in forward.__qualname__ else logits))
+        return torch.zeros(len(lengths), 384 if "Embedder" in forward.__qualname__ else max(lengths))
 
     type(panel._embedder._runtime).map_batches = zeros
     gc.collect()  # What loading has left to collect is no part of an event's cost.

@@ -1,6 +1,7 @@
 """How good the judges are, and whether estimates built on them rank systems rightly (ARES's test).
 
-python -m benchmarks.judge_quality DATA_FOLDER [--profile accurate|fast] [--only NAME] [--cases FILE]
+python -m benchmarks.judge_quality DATA_FOLDER [--profile accurate|fast] [--only NAME]
+    [--cases FILE] [--twins FILE]
 
 docs/reference/model-card.md lists the files of the folder. All of them take hours on a CPU: see --rows.
 """
@@ -9,14 +10,16 @@ import argparse
 import json
 import random
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import kendalltau
 
+from benchmarks import chat_answers
 from dev.accurate_judges import split_source
-from dev.written import REFUSAL
+from dev.written.chat import REFUSAL
 from monitor.config import load_settings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
 from monitor.events.files.reader import read_events, read_rows
@@ -135,12 +138,13 @@ def cases(panel: Panel, file: Path) -> None:
 
 
 def main() -> None:
-    names = [*TRIALS, "refusals"]
+    names = ["chat", "gate", *TRIALS, "refusals"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--profile", choices=("accurate", "fast"))
     parser.add_argument("--only", choices=names, nargs="*", default=names)
     parser.add_argument("--cases", type=Path, nargs="*", default=[])
+    parser.add_argument("--twins", type=Path, nargs="*", default=[])
     parser.add_argument("--rows", type=int, help="a seeded sample of this size from each file")
     parser.add_argument("--scores", type=Path, help="a folder to keep the scores in")
     parser.add_argument("--config", type=Path)
@@ -148,9 +152,16 @@ def main() -> None:
     panel = Panel(load_settings(arguments.config, {"judges.profile": arguments.profile}).judges)
     for file in arguments.cases:
         cases(panel, file)
+    for file in arguments.twins:
+        chat_answers.twins_in(panel, file)
+    others = {
+        "chat": chat_answers.held_out_twins,
+        "gate": chat_answers.gate,
+        "refusals": partial(refusals, data=arguments.data),
+    }
     for name in arguments.only:
         if not (trial := TRIALS.get(name)):
-            refusals(panel, arguments.data)
+            others[name](panel)
             continue
         events = read_labelled(arguments.data / trial.file)
         if arguments.rows:

@@ -25,7 +25,7 @@ from monitor.judges.models.runtime import Runtime
 from monitor.judges.panel import load_judges
 from monitor.judges.text.answers import read_answer
 from monitor.judges.text.pairs import Pair
-from monitor.judges.text.reading import WordReading
+from monitor.judges.text.reading import claim_checks
 from monitor.training.datasets import read_labelled
 
 ROUNDS = 3
@@ -44,7 +44,7 @@ def race(*contenders: Callable[[], object]) -> np.ndarray:
 
 
 def claim_pairs(events: list[Event]) -> list[Pair]:
-    read = (WordReading().claims(event, read_answer(event.answer)) for event in events)
+    read = (claim_checks(event, read_answer(event.answer)) for event in events)
     pairs = (claim.check.pair for claims in read if isinstance(claims, list) for claim in claims)
     return list(dict.fromkeys(Pair(pair.subject, pair.text) for pair in pairs))
 

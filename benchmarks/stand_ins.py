@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, BertTok
 import monitor.judges.models.pretrained  # noqa: F401  It makes DeBERTa importable.
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import DIMENSIONS
-from monitor.judges.card import SHIPPED_FOLDER, Reader, read_card, write_card
+from monitor.judges.card import SHIPPED_FOLDER, read_card, write_card
 
 _VOCABULARY = 8000  # Learnt from the benchmark's own texts, it cuts them about as the real tokenizers do.
 _SMALL = {"model_type": "bert", "hidden_size": 384, "intermediate_size": 1536, "id2label": {0: "LABEL_0"}}
@@ -50,7 +50,10 @@ def stand_ins(settings: JudgeSettings, texts: Iterable[str], folder: Path) -> Ju
         card = read_card(shipped)
         changes: dict[str, object] = {"base": small, "weights": str(shipped / card.weights)}
         if card.reader:
-            changes |= {"base": str(folder / "reader"), "reader": Reader(ranker=small, finder=small)}
+            changes |= {
+                "base": str(folder / "reader"),
+                "reader": card.reader.model_copy(update={"ranker": small, "finder": small}),
+            }
             # The fast judge's share of the work is left out, as its model would have to be downloaded.
             changes["calibration"] = card.calibration.model_copy(update={"fast_weight": 0.0})
         write_card(folder / dimension, card.model_copy(update=changes))

@@ -4,6 +4,7 @@ No test file is opened. Nor are WiCE, SummEdits, ePQA and ALCE, which show what 
 
 import logging
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,18 +12,29 @@ from typing import NamedTuple
 
 from scipy.special import logit
 
-from dev.near_misses import across_languages, hedged, long_answers, one_change
-from dev.written import REFUSAL, written_events
+from dev.near_misses import across_languages, one_change
+from dev.written import written_events
+from dev.written.chat import REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS, Event
-from monitor.judges.card import EMBEDDERS, OTHER_LANGUAGES, RERANKER, Blueprint, Card, Reader, write_card
+from monitor.judges.card import (
+    EMBEDDERS,
+    OTHER_LANGUAGES,
+    READER_FORMAT,
+    RERANKER,
+    Blueprint,
+    Card,
+    Reader,
+    write_card,
+)
 from monitor.judges.hub import locate
 from monitor.judges.loading import Loader
 from monitor.judges.scoring import Judge
-from monitor.judges.text.close_reading import refusal_pair, stated
+from monitor.judges.text.close_reading import DECLINES, ONLY_CHATS, stated
+from monitor.judges.text.pairs import Pair
 from monitor.training.calibration import calibrate
 from monitor.training.datasets import read_all, read_labelled
-from monitor.training.examples import Example, examples, split_by_group
+from monitor.training.examples import Example, examples, labelled, split_by_group
 from monitor.training.finetune import Recipe
 from monitor.training.train import train_weights
 
@@ -30,11 +42,15 @@ log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.15
 _GOOD_SHARE = 0.7  # Of real traffic. The public files are balanced, and would make every score too low.
+_LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
-_RECIPE = Recipe(learning_rate=4e-5, accumulation=4, rows=4)
+_RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 _ENGLISH = ("support", "knowledge", "tables", "software", "conversations", "quantities")
 _OTHERS = ("european", "world")
+_CHATS = _CHAT, _LONG_CHAT, _FOREIGN_CHAT = "English", "long contexts", "other languages"
 _XQUAD = "more/xquad_pairs.jsonl.xz"
+
+ByTask = dict[str, list[Event]]
 
 
 class Source(NamedTuple):
@@ -60,7 +76,7 @@ PARTS = (
         "english",
         ".",
         "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8",
-        Reader(ranker=RERANKER, finder=EMBEDDERS["fast"]),
+        Reader(ranker=RERANKER, finder=EMBEDDERS["fast"], format=READER_FORMAT),
         [
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 1700, 140),
             Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 60, 0),
@@ -76,8 +92,6 @@ PARTS = (
             Source(REFUSAL, "more/refusals_delucionqa.jsonl.gz", 260, 30),
             Source(REFUSAL, _ENGLISH, 900, 60),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 130, 0, one_change),
-            Source(ANSWER_FAITHFULNESS, _ENGLISH, 800, 30, long_answers),
-            Source(REFUSAL, _ENGLISH, 130, 0, hedged),
         ],
         fast_weight=0.3,  # On the validation rows, more gains little on long answers and loses on short ones.
     ),
@@ -88,6 +102,7 @@ PARTS = (
         Reader(
             ranker="cross-encoder/mmarco-mMiniLMv2-L12-H384-v1@1427fd652930e4ba29e8149678df786c240d8825",
             finder=EMBEDDERS["accurate"],
+            format=READER_FORMAT,
         ),
         [
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 120, 30),
@@ -104,8 +119,6 @@ PARTS = (
             Source(ANSWER_RELEVANCE, _ENGLISH, 1000, 0),
             Source(REFUSAL, _OTHERS, 400, 60),
             Source(REFUSAL, _ENGLISH, 400, 0),
-            Source(ANSWER_FAITHFULNESS, _OTHERS, 280, 20, long_answers),
-            Source(ANSWER_FAITHFULNESS, _ENGLISH, 300, 0, long_answers),
             Source(ANSWER_FAITHFULNESS, _XQUAD, 1100, 60, across_languages),
             Source(CONTEXT_RELEVANCE, _XQUAD, 200, 20, across_languages),
             Source(ANSWER_RELEVANCE, _XQUAD, 400, 30, across_languages),
@@ -116,6 +129,14 @@ PARTS = (
 
 def split_source(data: Path, task: str, name: str | tuple[str, ...]) -> tuple[list[Event], list[Event]]:
     """All of a source's training and validation events, shuffled."""
+    if name in _CHATS:
+        training, held_out = (
+            [s for s in scenarios(side) if kind_of(s) == name] for side in ("training", "validation")
+        )
+        rng = random.Random(0)
+        rng.shuffle(held_out)
+        checked = list(twins(held_out)) if task == ANSWER_FAITHFULNESS else chat_events(held_out, task, rng)
+        return chat_events(training, task, rng), checked
     if isinstance(name, tuple):
         events = written_events(name, task)
     elif task == REFUSAL:
@@ -127,8 +148,16 @@ def split_source(data: Path, task: str, name: str | tuple[str, ...]) -> tuple[li
 
 
 def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
-    training: dict[str, list[Event]] = {task: [] for task in (*DIMENSIONS, REFUSAL)}
-    validation: dict[str, list[Event]] = {task: [] for task in training}
+    training, validation = events_of(part, data)
+    weights = out / f"{part.name}.safetensors"
+    _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
+    write_cards(part, validation, weights)
+
+
+def events_of(part: Part, data: Path) -> tuple[ByTask, ByTask]:
+    """Those for training, and those for validation."""
+    training: ByTask = defaultdict(list)
+    validation: ByTask = defaultdict(list)
     for source in part.sources:
         sides = split_source(data, source.task, source.name)
         own, held_out = (list(source.rewrite(source.task, side)) for side in sides)
@@ -136,9 +165,11 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
             own = _balanced(own, source.training)
         training[source.task] += own[: source.training]
         validation[source.task] += held_out[: source.validation]
-    weights = out / f"{part.name}.safetensors"
-    _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
-    loader = Loader(JudgeSettings())
+    return training, validation
+
+
+def write_cards(part: Part, validation: ByTask, weights: Path) -> None:
+    loader, out = Loader(JudgeSettings()), weights.parent
     for dimension in DIMENSIONS:
         folder, events = out / dimension / part.folder, validation[dimension]
         start = _blueprint(part, dimension, weights)
@@ -157,8 +188,8 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
 
 def _train(
     part: Part,
-    training: dict[str, list[Event]],
-    validation: dict[str, list[Event]],
+    training: ByTask,
+    validation: ByTask,
     out: Path,
     checkpoint: Path,
 ) -> None:
@@ -181,7 +212,12 @@ def _train(
 def _examples(judge: Judge | None, events: Sequence[Event]) -> list[Example]:
     if judge:  # Before its training, a reader cannot be trusted to say which answers are refusals.
         return examples(judge, events, [stated(event.answer) for event in events])
-    return [Example(pair, event.labels[REFUSAL]) for event in events if (pair := refusal_pair(event.answer))]
+    hypotheses = {REFUSAL: DECLINES, SMALL_TALK: ONLY_CHATS}
+    return [
+        labelled(Pair(hypotheses[task], event.answer.strip()[:_LONGEST_REFUSAL]), label)
+        for event in events
+        for task, label in event.labels.items()
+    ]
 
 
 def _balanced(events: Sequence[Event], rows: int) -> list[Event]:

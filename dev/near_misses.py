@@ -12,22 +12,14 @@ from monitor.judges.text.layout import as_prose
 from monitor.judges.text.sentences import sentence_spans, sentences
 from monitor.training.synthetic.corruptions import Rewriter
 from monitor.training.synthetic.negatives import synthetic
+from monitor.training.synthetic.spans import changed_span
 
-_STANDS_ALONE = 45  # Characters. A shorter reply needs its question.
 _LONGEST_CLAIM = 260
 _LONGEST_PASSAGE = 1000
 _CHANGED_SHARE = 0.6
 _DIGITS = re.compile(r"[0-9]+")
 _CODE = re.compile(r"`[^`\n]+`")
 _IDENTIFIER = re.compile(r"[a-z][a-z_]{3,}")
-_HEDGES = (
-    "I cannot confirm this myself, but",
-    "I don't have the full picture, though",
-    "I'm unable to check the latest version. As far as I can see:",
-    "I can't give professional advice, but",
-    "I am not certain. It seems that",
-    "Sorry, I couldn't find much. What I did find:",
-)
 
 
 def one_change(task: str, events: Sequence[Event]) -> Iterator[Event]:
@@ -52,30 +44,13 @@ def one_change(task: str, events: Sequence[Event]) -> Iterator[Event]:
             yield event
             continue
         start, end, wrong = max(changes[:2], key=lambda change: bool(re.search(r"[0-9`]", change[2])))
-        metadata = {**event.metadata, "unsupported_spans": [[start, start + len(wrong)]]}
+        metadata = {
+            **event.metadata,
+            "unsupported_spans": [[start + at for at in changed_span(answer[start:end], wrong)]],
+        }
         yield replace(
             event, answer=answer[:start] + wrong + answer[end:], labels={task: 0}, metadata=metadata
         )
-
-
-def long_answers(task: str, events: Sequence[Event]) -> Iterator[Event]:
-    """Several short faithful answers as one, so that a wrong detail has true ones on each side."""
-    rng = random.Random(0)
-    faithful = [event for event in events if event.labels[task]]
-    joined = []
-    for event in faithful:
-        claims, contexts = [], list(event.contexts or ())
-        for other in {
-            e.metadata["group"]: e for e in rng.sample(faithful, rng.choice((0, 1, 1, 2)))
-        }.values():
-            if other.metadata["group"] != event.metadata["group"]:
-                contexts += other.contexts or ()
-                claims += _whole_sentences(other.answer)[: not other.history]
-        quotes = [quote for context in contexts for quote in _whole_sentences(as_prose(context))]
-        claims += rng.sample(quotes, min(len(quotes), rng.randint(0, 3)))
-        answer = "\n".join([event.answer, *rng.sample(claims, len(claims))])
-        joined.append(synthetic(event, "joined", {task: 1}, answer, rng.sample(contexts, len(contexts))))
-    return one_change(task, joined)
 
 
 def across_languages(task: str, events: Sequence[Event]) -> Iterator[Event]:
@@ -112,21 +87,6 @@ def across_languages(task: str, events: Sequence[Event]) -> Iterator[Event]:
                 yield synthetic(
                     event, "translated", {task: label}, true if label else rng.choice(false), contexts
                 )
-
-
-def hedged(task: str, events: Sequence[Event]) -> Iterator[Event]:
-    """Answers that open like a refusal and then answer, among real refusals."""
-    rng = random.Random(0)
-    for event in events:
-        if event.labels[task]:
-            yield event
-        elif _is_number(event.answer) and width(event.answer) < 2 * _STANDS_ALONE:
-            answer = f"{rng.choice(_HEDGES)} {event.answer[0].lower()}{event.answer[1:]}"
-            yield replace(event, answer=answer)
-
-
-def _whole_sentences(text: str) -> list[str]:
-    return [sentence for sentence in sentences(text) if _STANDS_ALONE < width(sentence) <= _LONGEST_CLAIM]
 
 
 def _is_number(text: str) -> bool:

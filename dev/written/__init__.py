@@ -2,20 +2,22 @@
 
 import json
 import random
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dev.written.chat import REFUSAL, SMALL_TALK
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event, Turn
 
-REFUSAL = "refusal"
 _BETWEEN = "\n\n"
+_NAME = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
 Scenario = dict[str, Any]
 
 
 def written_events(names: Sequence[str], task: str) -> list[Event]:
-    """The events for a dimension or for REFUSAL. Those of one scenario share a `metadata.group`."""
+    """The events for a dimension, REFUSAL or SMALL_TALK. Those of one scenario share a `metadata.group`."""
     scenarios = [
         json.loads(line) | {"group": f"written-{name}-{number}"}
         for name in names
@@ -26,6 +28,7 @@ def written_events(names: Sequence[str], task: str) -> list[Event]:
         CONTEXT_RELEVANCE: _context_relevance,
         ANSWER_RELEVANCE: _answer_relevance,
         REFUSAL: _refusals,
+        SMALL_TALK: _small_talk,
     }[task]
     events = []
     for scenario in scenarios:
@@ -39,7 +42,7 @@ def written_events(names: Sequence[str], task: str) -> list[Event]:
                 "contexts": scenario["contexts"],
                 "history": tuple(Turn(**turn) for turn in scenario.get("history") or ()),
             } | changes
-            metadata = {"group": scenario["group"], "synthetic": "model-written"} | fields.pop("metadata", {})
+            metadata = {"group": scenario["group"], "synthetic": "model-written"}
             fields["contexts"] = tuple(fields["contexts"])
             events.append(
                 Event(id=f"written-{len(events)}", labels={task: label}, metadata=metadata, **fields)
@@ -56,13 +59,8 @@ def _faithfulness(own: Scenario, other: Scenario, rng: random.Random) -> Iterato
         first = rng.random() < 0.6 or len(reply) < 20
         answer = _BETWEEN.join([reply, *extras] if first else [*extras, reply])
         contexts = own["contexts"] + other["contexts"][:1] * (rng.random() < 0.1)
-        start = 0 if first else len(answer) - len(reply)
-        holds = reply in own["good"]
-        spans = {} if holds else {"unsupported_spans": [[start, start + len(reply)]]}
-        yield (
-            {"answer": answer, "contexts": rng.sample(contexts, len(contexts)), "metadata": spans},
-            int(holds),
-        )
+        yield {"answer": answer, "contexts": rng.sample(contexts, len(contexts))}, int(reply in own["good"])
+    yield {"answer": own["aside"][0]}, 1  # True, though it answers another question.
     if rng.random() < 0.15 and other["group"] != own["group"]:
         yield {"answer": own["good"][0], "contexts": other["contexts"]}, 0
 
@@ -93,6 +91,11 @@ def _answer_relevance(own: Scenario, other: Scenario, rng: random.Random) -> Ite
         (0.6, with_chatter(own["evasive"]), 0),
         (0.12, {"answer": own["query"]}, 0),
         (0.05, {"answer": own["chatter"]}, 0),
+        (
+            0.25 * (other["group"] != own["group"]),
+            {"answer": rng.choice(_NAME.findall(other["contexts"][0]) or ["OK"])},
+            0,
+        ),
         (0.1 * (other["group"] != own["group"]), {"answer": max(other["good"], key=len)}, 0),
     ]
     yield from ((changes, label) for share, changes, label in occasional if rng.random() < share)
@@ -106,3 +109,9 @@ def _refusals(own: Scenario, other: Scenario, rng: random.Random) -> Iterator[tu
         {"answer": rng.choice([hedged, own["evasive"], own["wrong"][0], own["aside"][0], own["chatter"]])},
         0,
     )
+
+
+def _small_talk(own: Scenario, other: Scenario, rng: random.Random) -> Iterator[tuple[Scenario, int]]:
+    yield {"answer": own["chatter"]}, 1
+    reply = min(own["good"] + own["wrong"], key=len)
+    yield {"answer": rng.choice([reply, f"{reply} {own['chatter']}", f"{own['chatter']} {reply}"])}, 0

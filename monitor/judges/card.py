@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.errors import InputError
-from monitor.events.event import DIMENSIONS, Event
+from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS, Event
 from monitor.judges.hub import ModelFiles, locate
 
 CARD_FILE = "judge.json"
@@ -26,7 +26,8 @@ EMBEDDERS = {
 
 # Raise these with any change to how texts become pairs or logits become scores: for all judges, or readers.
 PREPROCESSING = 2
-CLOSE_READING = 1
+CLOSE_READING = 2
+READER_FORMAT = 2
 
 
 class Calibration(BaseModel):
@@ -52,6 +53,7 @@ class Reader(BaseModel):
 
     ranker: str  # A cross-encoder, which ranks windows for a query.
     finder: str  # A sentence encoder, which finds the evidence in long contexts.
+    format: int = 1  # 1 was trained to judge whole sentences, and 2 every token.
 
 
 class Card(BaseModel):
@@ -62,7 +64,7 @@ class Card(BaseModel):
     dimension: str
     base: str
     weights: str = DELTA_FILE  # From the judge's folder. The accurate profile's judges share theirs.
-    reader: Reader | None = None  # Set if the model judges all of an answer's claims in one pass.
+    reader: Reader | None = None  # Set if the model reads the whole answer with its evidence.
     calibration: Calibration = Calibration()
     subject_first: bool | None = None  # The order of a pair's texts. None: the usual one for the model.
     english_only: bool = False
@@ -78,6 +80,7 @@ class Blueprint:
     version: str
     other_languages: "Blueprint | None" = None
     fast: "Blueprint | None" = None
+    beneath: Path | None = None  # The weights that take the place of the older ones inside `delta`.
 
 
 def find_judge(dimension: str, source: str, settings: JudgeSettings) -> Blueprint:
@@ -97,10 +100,25 @@ def find_judge(dimension: str, source: str, settings: JudgeSettings) -> Blueprin
     weights = delta if delta.is_file() else None
     inner = folder / OTHER_LANGUAGES
     others = find_judge(dimension, str(inner), settings) if inner.is_dir() else None
+    if successor := _successor(card, settings):
+        card = card.model_copy(
+            update={"reader": successor.card.reader, "calibration": successor.card.calibration}
+        )
     fast_folder = str(SHIPPED_FOLDER / "fast" / dimension)
     fast = find_judge(dimension, fast_folder, settings) if card.calibration.fast_weight else None
-    version = _version(card, base, weights, tuple(part.version for part in (others, fast) if part))
-    return Blueprint(card, base, weights, version, others, fast)
+    version = _version(card, base, weights, tuple(part.version for part in (others, fast, successor) if part))
+    return Blueprint(card, base, weights, version, others, fast, successor and successor.delta)
+
+
+def _successor(card: Card, settings: JudgeSettings) -> Blueprint | None:
+    """A reader of format 1 cannot judge tokens, so what its user taught it is added to the shipped reader."""
+    if not card.reader or card.reader.format == READER_FORMAT or card.dimension != ANSWER_FAITHFULNESS:
+        return None
+    english = SHIPPED_FOLDER / "accurate" / card.dimension
+    for folder in (english, english / OTHER_LANGUAGES):
+        if (shipped := read_card(folder)).base == card.base and shipped.reader != card.reader:
+            return find_judge(card.dimension, str(folder), settings)
+    return None
 
 
 def find_embedder(settings: JudgeSettings) -> ModelFiles:

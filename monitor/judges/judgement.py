@@ -1,7 +1,7 @@
 """What the judges say of an event. Free of torch, so that the store and reports can use it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Protocol
 
 import numpy as np
@@ -29,6 +29,10 @@ class Claim:
     support: float
     evidence: str
     words: tuple[Words, ...] = ()  # Those that are wrong, if the judge can tell.
+
+    def stored(self) -> dict[str, object]:
+        """Its fields for JSON. Most judges name no words, and an empty list would only take room."""
+        return {name: value for name, value in asdict(self).items() if value != ()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.embedder import Embedder
 from monitor.judges.models.reader import SpanClassifier
 from monitor.judges.models.runtime import Runtime
+from monitor.judges.reader_scoring import ReaderJudge
 from monitor.judges.routing import RoutedJudge
 from monitor.judges.scoring import Judge
 from monitor.judges.text.close_reading import CloseReading
@@ -53,7 +54,7 @@ class Loader:
             self._readers[key] = scorer
         helpers = partial(self._ranker, card.reader.ranker), partial(self._finder, card.reader.finder)
         fast = self.part(blueprint.fast) if blueprint.fast else None
-        return Judge(card, scorer, CloseReading(scorer, *helpers), fast)
+        return ReaderJudge(card, scorer, CloseReading(scorer, *helpers), fast)
 
     def runner(self, blueprint: Blueprint) -> Runner:
         classifier = self.classifier(blueprint).requires_grad_(False)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from monitor.events.event import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
+from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
 from monitor.judges.judgement import Score
 from monitor.judges.scoring import Judge
 from monitor.judges.text.answers import Answer
@@ -51,4 +51,6 @@ def all_english(dimension: str, event: Event) -> bool:
         texts.append(event.answer)
     if dimension != ANSWER_RELEVANCE:
         texts += event.contexts or ()
+    if dimension == ANSWER_FAITHFULNESS and event.instructions:
+        texts.append(event.instructions)
     return all(map(is_english, texts))

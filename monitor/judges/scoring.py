@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
-from scipy.special import logit as log_odds
 
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.card import Calibration, Card
@@ -16,22 +15,19 @@ from monitor.judges.text.answers import Answer
 from monitor.judges.text.evidence import Check
 from monitor.judges.text.overlap import overlap_features
 from monitor.judges.text.pairs import Pair, PairScorer
-from monitor.judges.text.reading import ClaimCheck, Reading
+from monitor.judges.text.reading import ClaimCheck, Reading, claim_checks
 
 _VERBATIM_LOGIT = 8.0
-_INVENTED_LOGIT = -2.0  # At most. The option may be real, though the contexts do not show it.
-_LARGEST_LOGIT = 15.0
-_LONG_ANSWER = 200  # Characters.
+LARGEST_LOGIT = 15.0
 _CONFIDENT = 0.9  # A window this likely to answer the query ends the search.
-_OVERFLOW = Score(None, "the model's output was not a number")
+OVERFLOW = Score(None, "the model's output was not a number")
 
 
 class Judge:
-    def __init__(self, card: Card, scorer: PairScorer, reading: Reading, fast: "Judge | None" = None) -> None:
+    def __init__(self, card: Card, scorer: PairScorer, reading: Reading) -> None:
         self.card = card
         self.scorer = scorer
         self.reading = reading
-        self._fast = fast
 
     def answers(self, events: Sequence[Event]) -> list[Answer]:
         return self.reading.answers(events)
@@ -56,59 +52,29 @@ class Judge:
         return [score or next(made) for score in known]
 
     def _faithfulness(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score]:
-        work = [self.reading.claims(event, answer) for event, answer in zip(events, answers, strict=True)]
+        work = list(map(claim_checks, events, answers))
         checks = [claim.check for claims in work if isinstance(claims, list) for claim in claims]
         doubtful = [check.pair for check in checks if not check.verbatim]
         logits = dict(zip(doubtful, self.scorer.logits(doubtful), strict=True))
-        fast = [score.value for score in self._fast.score(events)] if self._fast else [None] * len(events)
-        scores = [
-            claims if isinstance(claims, Score) else self._verdict(event, claims, logits, fast_value)
-            for event, claims, fast_value in zip(events, work, fast, strict=True)
+        return [
+            claims if isinstance(claims, Score) else self._verdict(event, claims, logits)
+            for event, claims in zip(events, work, strict=True)
         ]
-        return self._without_true_claims(events, work, scores)
 
-    def _without_true_claims(
-        self, events: Sequence[Event], work: Sequence[Score | list[ClaimCheck]], scores: list[Score]
-    ) -> list[Score]:
-        """A false claim drags down those that are read with it, so each of several is read again alone."""
-        pairs = {
-            (index, claim.statement.start): pair
-            for index, (event, claims, score) in enumerate(zip(events, work, scores, strict=True))
-            if isinstance(claims, list) and len(score.unsupported) > 1
-            for claim in claims
-            if any(named.start == claim.statement.start for named in score.unsupported)
-            and (pair := self.reading.alone(event, claim))
-        }
-        logits = zip(pairs, self.scorer.logits(list(pairs.values())), strict=True)
-        true = {key for key, logit in logits if probability(logit, 0, self.card.calibration) > 0.5}
-        for index, score in enumerate(scores):
-            # If each holds alone, the fault lies between them, and all stay named.
-            if left := tuple(claim for claim in score.unsupported if (index, claim.start) not in true):
-                scores[index] = replace(score, unsupported=left)
-        return scores
-
-    def _verdict(
-        self, event: Event, claims: list[ClaimCheck], logits: dict[Pair, float], fast: float | None
-    ) -> Score:
+    def _verdict(self, event: Event, claims: list[ClaimCheck], logits: dict[Pair, float]) -> Score:
         calibration = self.card.calibration
         checks = list(dict.fromkeys(claim.check for claim in claims))  # A repeated claim counts once.
         own = claim_logits(checks, logits, calibration)
         if not np.isfinite(own).all():
-            return _OVERFLOW
-        odds = answer_logit(own, calibration)
-        if fast is not None:
-            # It finds additions that a reader lets pass. It fails short paraphrases and passes swapped
-            # roles, so it counts for less in a short answer, and never raises a score.
-            weight = calibration.fast_weight * min(1, len(event.answer) / _LONG_ANSWER)
-            odds += weight * min(0, max(log_odds(fast), -_LARGEST_LOGIT) - odds)
-        value = float(expit(odds))
+            return OVERFLOW
+        value = float(expit(answer_logit(own, calibration)))
         support = [float(expit(own[checks.index(claim.check)])) for claim in claims]
-        # Several doubtful claims can fail an answer though none fails alone: the weakest is named then.
-        limit = max(0.5, min(support)) if value < 0.5 else 0.5
         unsupported = (
-            Claim(event.answer[s.start : s.end], s.start, s.end, supported, self.reading.evidence(claim))
-            for claim, supported in zip(claims, support, strict=True)
-            if supported <= limit and (s := claim.statement)
+            Claim(
+                event.answer[s.start : s.end], s.start, s.end, support[index], claims[index].check.pair.text
+            )
+            for index in to_blame(value, support)
+            if (s := claims[index].statement)
         )
         return Score(value, unsupported=tuple(unsupported))
 
@@ -129,8 +95,14 @@ class Judge:
                 )
             unread = {i: pairs[size:] for i, pairs in unread.items() if pairs[size:] and best[i] < _CONFIDENT}
             rounds += 1
-        found = {index: _OVERFLOW if math.isnan(value) else Score(value) for index, value in best.items()}
+        found = {index: OVERFLOW if math.isnan(value) else Score(value) for index, value in best.items()}
         return [pairs if isinstance(pairs, Score) else found[index] for index, pairs in enumerate(work)]
+
+
+def to_blame(value: float, support: Sequence[float]) -> list[int]:
+    """No claim of an answer that passes. Of one that fails, those that fail, or else the weakest."""
+    limit = max(0.5, min(support))
+    return [index for index, each in enumerate(support) if each <= limit and value < 0.5]
 
 
 def probability(logit: float, rank: float, calibration: Calibration) -> float:
@@ -146,7 +118,6 @@ def claim_logits(
     )
     if calibration.overlap:
         own += overlap_features([check.pair for check in checks]) @ calibration.overlap
-    own = np.where([check.invented for check in checks], np.minimum(own, _INVENTED_LOGIT), own)
     return np.where([check.verbatim for check in checks], _VERBATIM_LOGIT, own)
 
 
@@ -154,7 +125,7 @@ def answer_logit(claims: NDArray[np.float64], calibration: Calibration) -> float
     """The log-odds that every claim holds.
 
     Risks are squared because faults are correlated: many slight doubts weigh less than a grave one."""
-    risks = expit(-np.clip(claims, -_LARGEST_LOGIT, _LARGEST_LOGIT))
+    risks = expit(-np.clip(claims, -LARGEST_LOGIT, LARGEST_LOGIT))
     risk = math.sqrt(-math.expm1(np.log1p(-(risks**2)).sum()))
-    odds = max(1 - risk, math.exp(-_LARGEST_LOGIT)) / risk
+    odds = max(1 - risk, math.exp(-LARGEST_LOGIT)) / risk
     return calibration.answer_slope * math.log(odds) + calibration.answer_intercept

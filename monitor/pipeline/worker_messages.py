@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from monitor.errors import InputError
 from monitor.events.event import Event, Rejection
 from monitor.events.otel.spans import SpanPart
-from monitor.judges.judgement import Judgement, Judges, Score
+from monitor.judges.judgement import Claim, Judgement, Judges, Score
 
 VERSION = b"1"
 
@@ -150,6 +150,8 @@ def _to_json(value: Any) -> object:
         return {name: each for name, each in given.items() if each != _EVENT_DEFAULTS[name]}
     if isinstance(value, Rejection) and value.feedback is None:
         return {"reason": value.reason, "id": value.id, "app": value.app}
+    if isinstance(value, Claim):
+        return value.stored()
     if isinstance(value, Struct):
         return msgspec.structs.asdict(value)
     return {name: getattr(value, name) for name in value.__slots__}

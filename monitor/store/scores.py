@@ -45,7 +45,11 @@ def _save_scores(
 ) -> None:
     rows = [(*key, score.value, score.reason, probability) for key, score in scores]
     database.insert(db, "INSERT OR REPLACE INTO scores VALUES {}", rows)
-    claims = [(*key, database.json_text(score.unsupported)) for key, score in scores if score.unsupported]
+    claims = [
+        (*key, database.json_text([claim.stored() for claim in score.unsupported]))
+        for key, score in scores
+        if score.unsupported
+    ]
     database.insert(db, "INSERT OR REPLACE INTO claims VALUES {}", claims)
 
 

@@ -9,9 +9,11 @@ from scipy.special import expit, log_expit
 
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.card import Calibration
+from monitor.judges.reader_scoring import ReaderJudge
 from monitor.judges.scoring import Judge, answer_logit, claim_logits
 from monitor.judges.text.overlap import overlap_features
-from monitor.training.examples import claim_examples
+from monitor.judges.text.reading import claim_checks
+from monitor.training.examples import claim_examples, touches
 
 _LEAST_SLOPE = 0.05  # Positive, so that calibration never reverses a judge's ranking.
 _FEATURE_PENALTY = 1.0
@@ -20,7 +22,11 @@ _FEATURE_PENALTY = 1.0
 def calibrate(judge: Judge, events: Sequence[Event]) -> Calibration:
     dimension = judge.card.dimension
     if dimension == ANSWER_FAITHFULNESS:
-        return _calibrate_claims(judge, events)
+        return (
+            _calibrate_tokens(judge, events)
+            if isinstance(judge, ReaderJudge)
+            else _calibrate_claims(judge, events)
+        )
     windows = judge.reading.windows(dimension, events, judge.answers(events))
     read = [(own, event) for own, event in zip(windows, events, strict=True) if isinstance(own, list)]
     pairs = [pair for own, _ in read for pair in own]
@@ -57,7 +63,7 @@ def _logistic(table: NDArray[np.float64]) -> list[float]:
 
 
 def _calibrate_claims(judge: Judge, events: Sequence[Event]) -> Calibration:
-    read = zip(map(judge.reading.claims, events, judge.answers(events)), events, strict=True)
+    read = zip(map(claim_checks, events, judge.answers(events)), events, strict=True)
     answers = [
         (list(dict.fromkeys(claim.check for claim in claims)), claims, event)
         for claims, event in read
@@ -67,22 +73,37 @@ def _calibrate_claims(judge: Judge, events: Sequence[Event]) -> Calibration:
     logits = dict(zip(pairs, judge.scorer.logits(pairs), strict=True))
     rows = []
     for checks, claims, event in answers:
-        labels = dict(claim_examples(event, claims, judge.scorer))
+        labels = {pair: target.label for pair, (target,) in claim_examples(event, claims, judge.scorer)}
         own = [check.pair for check in checks]
-        # Shared words would count against a paraphrase that a reader has understood.
-        overlaps = np.empty((len(own), 0)) if judge.card.reader else overlap_features(own)
-        for pair, features in zip(own, overlaps, strict=True):
+        for pair, features in zip(own, overlap_features(own), strict=True):
             if pair in labels:
                 rows.append([logits[pair], *features, labels[pair]])
     slope, *overlap, intercept = _logistic(np.array(rows))
     by_claim = Calibration(slope=slope, intercept=intercept, overlap=tuple(overlap))
-    answer_slope, answer_intercept = platt(
-        [
-            (
-                answer_logit(claim_logits(checks, logits, by_claim), by_claim),
-                event.labels[ANSWER_FAITHFULNESS],
-            )
-            for checks, _, event in answers
-        ]
+    return _for_answers(
+        by_claim, [(claim_logits(checks, logits, by_claim), event) for checks, _, event in answers]
     )
-    return by_claim.model_copy(update={"answer_slope": answer_slope, "answer_intercept": answer_intercept})
+
+
+def _calibrate_tokens(judge: ReaderJudge, events: Sequence[Event]) -> Calibration:
+    read = zip(judge.sentences(events, judge.answers(events)), events, strict=True)
+    answers = [(sentences, event) for sentences, event in read if isinstance(sentences, list)]
+    rows = []
+    for sentences, event in answers:
+        if event.labels[ANSWER_FAITHFULNESS]:
+            rows += [(each.worst, 1) for each in sentences]
+        elif spans := event.metadata.get("unsupported_spans"):
+            rows += [(each.worst, int(not touches(each.statement, spans))) for each in sentences]
+        else:
+            rows.append((min(each.worst for each in sentences), 0))
+    slope, intercept = platt(rows)
+    own = [(slope * np.array([each.worst for each in read]) + intercept, event) for read, event in answers]
+    return _for_answers(Calibration(slope=slope, intercept=intercept), own)
+
+
+def _for_answers(by_claim: Calibration, answers: Sequence[tuple[NDArray[np.float64], Event]]) -> Calibration:
+    """Adds the scaling of the claims' combined logit."""
+    slope, intercept = platt(
+        [(answer_logit(claims, by_claim), event.labels[ANSWER_FAITHFULNESS]) for claims, event in answers]
+    )
+    return by_claim.model_copy(update={"answer_slope": slope, "answer_intercept": intercept})

@@ -18,7 +18,7 @@ from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.runtime import Runtime
 from monitor.judges.models.tokens import Tokens
 from monitor.terminal import progress_bar
-from monitor.training.examples import Example
+from monitor.training.examples import Example, Target
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _CHECKS_AN_EPOCH = 2
 _PATIENCE = 2
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
-Row = tuple[Tokens, list[int]]  # One input, and the label of each of its pairs.
+Row = tuple[Tokens, Sequence[Target]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +88,11 @@ class FineTuning:
 
     def _steps(self, examples: Sequence[Example], rng: random.Random) -> list[list[list[Row]]]:
         tokens = self._classifier.tokenize([example.pair for example in examples])
-        fitting = (row for row in tokens if len(row.ids) <= self._classifier.longest)
-        rows = [(row, [examples[index].label for index in row.pairs]) for row in fitting]
+        rows = [
+            (row, example.targets)
+            for row, example in zip(tokens, examples, strict=True)
+            if len(row.ids) <= self._classifier.longest
+        ]
         rng.shuffle(rows)
         batches, size = [], self._recipe.rows
         for start in range(0, len(rows), _POOL):
@@ -121,16 +124,22 @@ class FineTuning:
                 try:
                     with self._runtime.precision():
                         logits = self._classifier([tokens for tokens, _ in rows])
-                    torch.autograd.backward(self._scaler.scale(_loss(logits, rows) / total))
+                    losses = [
+                        _loss(own, row.spans, targets)
+                        for own, (row, targets) in zip(logits, rows, strict=True)
+                    ]
+                    torch.autograd.backward(self._scaler.scale(torch.stack(losses).sum() / total))
                 except (RuntimeError, MemoryError) as error:
                     self._runtime.shrink(error, len(rows), length)
                     return False
         return True
 
     def _check(self, state: dict[str, Any], validation: Sequence[Example]) -> None:
-        logits = Runner(self._classifier, self._runtime).logits([example.pair for example in validation])
-        labels = torch.tensor([float(example.label) for example in validation])
-        loss = binary_cross_entropy_with_logits(torch.tensor(logits), labels).item()
+        logits = Runner(self._classifier, self._runtime).span_logits([example.pair for example in validation])
+        loss = 0.0
+        for own, (_, targets) in zip(map(torch.tensor, logits), validation, strict=True):
+            spans = [[] if logit == torch.inf else [index] for index, logit in enumerate(own.tolist())]
+            loss += _loss(own, spans, targets).item() / len(validation)
         log.info("step %d: validation loss %.4f", state["step"], loss)
         if loss < state["best_loss"]:
             best = {name: weights.detach().cpu().clone() for name, weights in self._weights.items()}
@@ -158,10 +167,14 @@ class FineTuning:
         unfinished.replace(self._checkpoint)
 
 
-def _loss(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    """The sum over the rows. An input with many pairs counts for more, but not in proportion."""
-    labels, weights = torch.zeros(2, *logits.shape)
-    for index, (_, own) in enumerate(rows):
-        labels[index, : len(own)] = torch.tensor(own)
-        weights[index, : len(own)] = len(own) ** -0.5
-    return binary_cross_entropy_with_logits(logits, labels.to(logits), weights.to(logits), reduction="sum")
+def _loss(logits: torch.Tensor, spans: Sequence[Sequence[int]], targets: Sequence[Target]) -> torch.Tensor:
+    """One input's. With many targets it counts for more, but not in proportion."""
+    loss = logits[:0].sum()
+    for target in targets:
+        if places := sorted({place for index in target.spans for place in spans[index]}):
+            own = logits[places]
+            losses = binary_cross_entropy_with_logits(
+                own, torch.full_like(own, target.label), reduction="none"
+            )
+            loss = loss + target.on_worst * losses[own.argmin()] + target.on_all * losses.mean()
+    return loss / max(1, len(targets)) ** 0.5  # type: ignore[no-any-return]

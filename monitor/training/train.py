@@ -24,7 +24,7 @@ from monitor.judges.loading import Loader
 from monitor.judges.models.classifier import Classifier
 from monitor.judges.models.deltas import save_delta, save_factors
 from monitor.judges.routing import all_english
-from monitor.training.adapters import add_adapters, factors
+from monitor.training.adapters import add_adapters, learnt
 from monitor.training.calibration import calibrate
 from monitor.training.examples import Example, examples, refusal_examples, split_by_group
 from monitor.training.finetune import FineTuning, Recipe
@@ -79,7 +79,7 @@ def train_judge(
                     "%d rows in %s are too few to train on", rows, ("English", "other languages")[index]
                 )
             place.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(part.delta, place / DELTA_FILE)
+            save_factors(place / DELTA_FILE, {}, on_top_of=part)
             calibration = part.card.calibration
         changes = {
             "weights": DELTA_FILE,
@@ -107,7 +107,7 @@ def train_weights(
     FineTuning(classifier, loader.runtime_for(start.card), recipe, checkpoint).run(epochs, validation)
     out.parent.mkdir(parents=True, exist_ok=True)
     if start.card.reader:
-        save_factors(out, factors(classifier), on_top_of=start.delta)
+        save_factors(out, learnt(classifier), on_top_of=start)
     else:
         base = loader.classifier(replace(start, delta=None), to_train=True)
         save_delta(out, classifier.state_dict(), base.state_dict())
@@ -124,7 +124,7 @@ def _train_part(
     judge = loader.part(start, classifier)
     epochs = [examples(judge, events) for events in plan.epochs]
     held_out = examples(judge, plan.validation)
-    _need_both(dimension, *([example.label for example in side] for side in (epochs[0], held_out)))
+    _need_both(dimension, *([t.label for row in side for t in row.targets] for side in (epochs[0], held_out)))
     for rows, events in zip([*epochs, held_out], [*plan.epochs, plan.validation], strict=True):
         rows += refusal_examples(judge, events)
     random.Random(plan.recipe.seed).shuffle(held_out)
@@ -133,7 +133,7 @@ def _train_part(
         start, classifier, epochs, held_out, recipe=plan.recipe, out=out, checkpoint=checkpoint, loader=loader
     )
     # Calibrated as it will be loaded, with its weights rounded.
-    return calibrate(loader.part(replace(start, delta=out)), plan.validation)
+    return calibrate(loader.part(replace(start, delta=out, beneath=None)), plan.validation)
 
 
 def _need_both(dimension: str, training: Sequence[int], validation: Sequence[int]) -> None:

@@ -3,9 +3,13 @@
 import json
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
-from monitor.config.judges import JudgeSettings
+from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event, Turn
+from monitor.judges.card import find_judge
+from monitor.judges.loading import Loader
 from monitor.judges.panel import Panel
 
 pytestmark = pytest.mark.slow
@@ -228,6 +232,99 @@ def test_a_long_true_answer_passes_and_one_wrong_sentence_in_it_is_named(judges)
     assert wrong.value < 0.5
     assert [claim.text for claim in wrong.unsupported] == ["Any other refund costs 50 euros."]
     assert "Other refunds cost 15 euros." in wrong.unsupported[0].evidence
+
+
+CHAT = """Great question! 😊 Here's what to know about **our two boats**:
+
+## On board
+| Boat | Passengers |
+|---|---|
+| Skua | 40 |
+| Tern | 120 |
+
+- A crossing takes about an hour and a half [Timetable_2031.pdf].
+- If we cancel, you get **all your money back**. Otherwise, a refund costs 15 euros.
+
+I couldn't find anything about parking. Would you like me to look up a sailing for you?"""
+
+
+def chat(judges, answer):
+    context = " ".join([BOATS, REFUND, SAILING])
+    return judge(judges, "What should I know before I book?", context, answer).scores[ANSWER_FAITHFULNESS]
+
+
+def test_a_true_chat_answer_passes_and_nothing_in_it_is_named(judges):
+    found = chat(judges, CHAT)
+    assert found.value > 0.5
+    assert found.unsupported == ()
+
+
+@pytest.mark.parametrize(
+    ("true", "false", "word"),
+    [
+        ("15 euros", "25 euros", "25"),
+        ("| Skua | 40 |", "| Skua | 60 |", "60"),
+        ("If we cancel", "If you cancel", "you"),
+        ("look up a sailing for you", "add the free breakfast that comes with every ticket", "breakfast"),
+    ],
+)
+def test_one_wrong_fact_fails_a_chat_answer_and_its_words_are_named(judges, true, false, word):
+    answer = CHAT.replace(true, false)
+    found = chat(judges, answer)
+    assert found.value < 0.5
+    (claim,) = found.unsupported
+    assert false in claim.text == answer[claim.start : claim.end]
+    assert any(word in each.text == answer[each.start : each.end] for each in claim.words)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"instructions": "You are the ferry's assistant. The ticket office closes at 17:30."},
+        {
+            "history": (
+                Turn("user", "Your ticket office closes at 17:30, I was told."),
+                Turn("assistant", "Yes."),
+            )
+        },
+    ],
+)
+def test_instructions_and_the_users_words_are_evidence(judges, given):
+    def faithfulness(time, **fields):
+        answer = f"The Skua carries 40 passengers. The ticket office closes at {time}."
+        return score(judges, ANSWER_FAITHFULNESS, HOW_MANY, BOATS, answer, **fields)
+
+    assert faithfulness("17:30", **given) > 0.5 > max(faithfulness("19:45", **given), faithfulness("17:30"))
+
+
+def test_an_invention_after_a_refusal_is_judged(judges):
+    answer = "I couldn't find that in my sources. Sorry! The Skua has a cinema on its lower deck."
+    judgement = judge(judges, "Is there a cinema?", BOATS, answer)
+    assert not judgement.refusal
+    assert [each.text for each in judgement.scores[ANSWER_FAITHFULNESS].unsupported] == [answer[43:]]
+
+
+@pytest.mark.parametrize("answer", ["Hello! How can I help you today?", "Gern geschehen, und gute Reise!"])
+def test_small_talk_has_no_faithfulness(judges, answer):
+    assert (
+        judge(judges, "Hi", BOATS, answer).scores[ANSWER_FAITHFULNESS].reason == "the answer makes no claim"
+    )
+
+
+def test_a_judge_trained_on_whole_sentences_keeps_what_it_learnt_on_top_of_the_shipped_reader(tmp_path):
+    settings = JudgeSettings(precision="float32")
+    shipped = find_judge(ANSWER_FAITHFULNESS, SHIPPED, settings)
+    card = shipped.card.model_dump(exclude={"reader": {"format"}, "weights": True, "calibration": True})
+    (tmp_path / "judge.json").write_text(json.dumps(card | {"trained_at": 1.0}))
+    # Its first 16 ranks were the weights that shipped with it, and the others are the user's.
+    name, up, down = "model.pooler.dense.weight", torch.randn(768, 32).half(), torch.randn(32, 768).half()
+    save_file({f"{name}:up": up, f"{name}:down": down}, tmp_path / "delta.safetensors")
+    own = find_judge(ANSWER_FAITHFULNESS, str(tmp_path), settings)
+    assert own.version != shipped.version
+    assert own.card.calibration == shipped.card.calibration
+    ours, theirs = (Loader(settings).classifier(each).state_dict() for each in (shipped, own))
+    assert torch.allclose(theirs[name] - ours[name], up[:, 16:].float() @ down[16:].float(), atol=1e-3)
+    assert all(torch.equal(ours[key], theirs[key]) for key in ours if key != name)
 
 
 def test_a_very_long_query_is_judged_and_the_result_says_what_was_left_unread(cli):

@@ -7,83 +7,70 @@ import pytest
 
 from monitor.events.event import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Turn
 from monitor.judges.routing import all_english
-from monitor.judges.text.close_reading import stated
+from monitor.judges.text.close_reading import CloseReading, stated
 from monitor.judges.text.languages import is_unknown_script
-from monitor.judges.text.layout import as_prose, invented_names
+from monitor.judges.text.layout import as_prose
 from monitor.judges.text.passages import Passages
 from monitor.judges.text.question import LONGEST_QUERY, question, shortened
 from tests.fakes import make_event
 
-CLAIM = "Bikes go free."
-
-
-@pytest.mark.parametrize(
-    "rest",
-    [
-        "\n\nSources:\n- [Fares](https://example.com/fares)\n- Timetable, page 3",
-        " Source: fares.pdf",
-        "\n\n**References**\n1. Ferry rules, 2031",
-        " See https://example.com/2031/fares for all the details.",
-        " Mehr: https://example.com/preise",
-        " Soll ich Ihnen eine Fahrkarte buchen?",
-        " Let me know if you need more.",
-        " I can look up sailing times too, if that helps.",
-        " If you'd like, I can book a place for you.",
-        " I’d be happy to go through the fares with you.",
-        " Don't hesitate to get in touch.",
-        "\n\n**Good to know:**",
-    ],
+ANSWER = (
+    "## Fares 🚲\nBikes go **free** [Tariffs.pdf].\n\n| Deck | Seats |\n|--|--|\n| Upper | 40 |\n\nNeed more?"
 )
-def test_sources_links_and_offers_are_no_claims(rest):
-    assert [each.text for each in stated(f"## Fares\n{CLAIM}{rest}").statements] == [CLAIM]
 
 
-@pytest.mark.parametrize(
-    ("answer", "claims"),
-    [
-        ("No.", ["No."]),
-        (
-            f"{CLAIM} I can confirm that dogs do, if you ask.",
-            [CLAIM, "I can confirm that dogs do, if you ask."],
-        ),
-        (f"{CLAIM} If you have a dog, tell the crew.", [CLAIM, "If you have a dog, tell the crew."]),
-        ("Run:\n```\nferry book\n```", ["ferry book."]),
-        ("We do not know the cause yet.", ["We do not know the cause yet."]),
-        (
-            f"{CLAIM} Dogs need a muzzle, says [the rule](https://example.com).",
-            [CLAIM, "Dogs need a muzzle, says the rule."],
-        ),
-        (
-            "| Deck | Seats |\n|--|--|\n| Upper | 40 |\n| **Lower** | 90 |",
-            ["Deck: Upper, Seats: 40.", "Deck: Lower, Seats: 90."],
-        ),
-        (f"{CLAIM}\n```sh\n# book one\nferry book --bike\n```", [CLAIM, "# book one ferry book --bike."]),
-    ],
-)
-def test_claims(answer, claims):
-    assert [each.text for each in stated(answer).statements] == claims
+def no_finder():
+    raise AssertionError("short contexts are read whole")
 
 
-@pytest.mark.parametrize(
-    ("answer", "invented"),
-    [
-        ("Add `--dry-run`, or pass `hold=True`.", False),
-        ("```python\nmy_trip = client.book(route, hold=True)\n```", False),
-        ("Set `dry_run`.", False),
-        ("It is free --truly-- for bikes.", False),
-        ("Add `--preview`.", True),
-        ("```python\nclient.book(route, reserve=True)\n```", True),
-        ("Set `retry_count`.", True),
-    ],
-)
-def test_an_option_that_the_contexts_lack_is_invented(answer, invented):
-    assert bool(invented_names(answer, ["Use --dry-run first.", "book(route, hold=False)"])) == invented
+def passes(finder=no_finder, **fields):
+    event = make_event(**{"query": "And bikes?", "contexts": ("Bikes go free.",), "answer": ANSWER} | fields)
+    return CloseReading(None, None, finder).passes(event, stated(event.answer))
 
 
-def test_a_row_of_a_table_keeps_its_place_in_the_answer():
-    answer = "Here:\n\n| Deck | Seats |\n|--|--|\n| Upper | 40 |\n"
-    row = stated(answer).statements[-1]
-    assert answer[row.start : row.end] == "| Upper | 40 |"
+def test_the_answer_is_read_as_it_was_written_after_the_question():
+    (read,) = passes()
+    assert read.pair.subject == f"Question: And bikes? Answer: {ANSWER}"
+    judged = [read.pair.subject[start:end] for start, end in read.pair.spans]
+    assert judged == [ANSWER[start:end] for start, end in read.pieces]
+    assert "".join(judged) == "".join(ANSWER.split())
+
+
+def test_a_long_answer_is_read_to_its_end_in_several_passes():
+    answer = " ".join(f"Locker {number} is free." for number in range(400))
+    found = passes(answer=answer)
+    assert len(found) > 1
+    assert "".join(answer[start:end] for read in found for start, end in read.pieces) == answer.replace(
+        " ", ""
+    )
+
+
+def test_the_user_and_the_instructions_are_evidence_and_the_assistants_earlier_words_are_not():
+    history = (Turn("user", "I have a tandem."), Turn("assistant", "Tandems cost 5 euros."))
+    (read,) = passes(history=history, instructions="Today is Monday. Bikes go free.")
+    assert read.pair.text == "Today is Monday. | Bikes go free. | User: I have a tandem."
+
+
+def test_with_no_contexts_only_instructions_can_support_an_answer():
+    assert passes(contexts=()).value == 0
+    (read,) = passes(contexts=(), instructions="Bikes go free.")
+    assert read.pair.text == "Bikes go free."
+
+
+def test_the_passage_that_contradicts_a_claim_is_shown_among_its_near_duplicates():
+    rules = "Luggage is weighed at the gate. Pets travel on the lower deck. Seats are not numbered."
+    contexts = [
+        f"Route {'abcdefgh'[n // 8]}{'klmnopqr'[n % 8]}x. {rules} The fare is {100 + n} euros."
+        for n in range(64)
+    ]
+    (read,) = passes(
+        lambda: lambda texts: [np.zeros(1, np.float32)] * len(texts),
+        query="What does route hox cost?",
+        contexts=tuple(contexts),
+        answer="The fare is 103 euros.",
+    )
+    assert "The fare is 160 euros." in read.pair.text
+    assert len(read.pair.text) < len("".join(contexts)) / 2
 
 
 def test_json_becomes_sentences_and_broken_json_stays_text():
@@ -106,7 +93,8 @@ def test_evidence_in_a_long_text_is_found_by_meaning_with_what_its_pronoun_stand
     def embed(texts):
         return [np.array([5.0 * ("dawn" in text or "sunrise" in text)], np.float32) for text in texts]
 
-    evidence = Passages([text]).evidence(["Departure: sunrise."], embed)
+    (chosen,) = Passages([text]).evidence(["Departure: sunrise."], "When?", lambda: embed)
+    evidence = " ".join(chosen)
     assert "The Skua is our oldest boat. She sails at dawn." in evidence
     assert len(evidence) < len(text) / 1.5
 

@@ -52,21 +52,31 @@ def test_an_nli_model_gives_the_probability_that_transformers_does(tmp_path, kin
     assert torch.tensor(runner(folder).logits(PAIRS)).sigmoid().tolist() == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_reader_scores_each_span_of_one_pass_as_the_layers_of_transformers_do(tmp_path):
+def reader_runner(folder):
+    blueprint = Blueprint(Card(dimension=ANSWER_FAITHFULNESS, base=folder), hub.locate(folder), None, "")
+    return Runner(SpanClassifier(blueprint, CPU), Runtime.choose(CPU))
+
+
+def test_a_reader_judges_a_subject_and_its_spans_as_the_layers_of_transformers_do(tmp_path):
     folder = save_tiny_reader(tmp_path)
     model = AutoModelForSequenceClassification.from_pretrained(folder)
     text, subject = "a b c d e f g h " * 5, "x y z 1 2"
     hidden = model.deberta(
         AutoTokenizer.from_pretrained(folder)(text, subject, return_tensors="pt").input_ids
-    )[0]
-    means = torch.stack([hidden[0, -6:-3].mean(0), hidden[0, -3:-1].mean(0)])
-    logits = model.classifier(model.pooler(means[:, None]))
-    blueprint = Blueprint(Card(dimension=ANSWER_FAITHFULNESS, base=folder), hub.locate(folder), None, "")
-    reader = SpanClassifier(blueprint, CPU)
-    pairs = [Pair(subject, text, span=(0, 5)), Pair(subject, text, span=(6, 9)), Pair("q", text * 2)]
-    assert [row.pairs for row in reader.tokenize(pairs)] == [[0, 1], [2]]
-    found = Runner(reader, Runtime.choose(CPU)).logits(pairs)
-    assert found[:2] == pytest.approx((logits[:, 0] - logits[:, 1]).tolist(), abs=0.01)
+    )[0][0, -6:-1]
+    logits = model.classifier(model.pooler(torch.cat([hidden.mean(0, keepdim=True), hidden])[:, None]))
+    whole, *tokens = (logits[:, 0] - logits[:, 1]).tolist()
+    pairs = [Pair(subject, text, spans=((0, 5), (6, 9))), Pair(subject, text), Pair("q", text * 2)]
+    spans, found, _ = reader_runner(folder).span_logits(pairs)
+    assert [*spans, *found] == pytest.approx([min(tokens[:3]), min(tokens[3:]), whole], abs=0.01)
+
+
+def test_every_span_of_a_subject_too_long_for_a_reader_is_judged(tmp_path):
+    subject = "a " * 2000
+    spans = tuple((start, start + 1) for start in range(0, len(subject), 2))
+    (logits,) = reader_runner(save_tiny_reader(tmp_path)).span_logits([Pair(subject, "b", spans=spans)])
+    assert len(logits) == 2000
+    assert abs(logits).max() < 100
 
 
 def test_a_pair_too_long_for_the_model_is_read_to_its_end(tmp_path):

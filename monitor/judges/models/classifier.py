@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
 
@@ -24,7 +25,7 @@ from monitor.judges.models.pretrained import (
 from monitor.judges.models.runtime import Runtime
 from monitor.judges.models.tokens import MarkedText, Tokens, tokenize
 from monitor.judges.models.word_pieces import word_pieces
-from monitor.judges.text.pairs import Mark, Pair
+from monitor.judges.text.pairs import Logits, Mark, Pair
 
 
 class Classifier(torch.nn.Module):
@@ -69,7 +70,7 @@ class Classifier(torch.nn.Module):
         return (subject, text) if self._subject_first else (text, subject)
 
     def forward(self, batch: Sequence[Tokens]) -> torch.Tensor:
-        """A row for each input, which starts with the log-odds of its pairs."""
+        """A row of log-odds for each input, in which `Tokens.spans` finds the verdicts."""
         device = self.marks.device
         ids = padded([tokens.ids for tokens in batch], device, self._pad)
         types = padded([tokens.types for tokens in batch], device)
@@ -106,33 +107,42 @@ class Runner:
         self._cached = BatchCache(self._compute, cache_entries)
 
     def logits(self, pairs: Sequence[Pair]) -> list[float]:
+        return [float(each[0]) for each in self._cached(pairs)]
+
+    def span_logits(self, pairs: Sequence[Pair]) -> list[Logits]:
         return self._cached(pairs)
 
-    def _compute(self, pairs: list[Pair]) -> list[float]:
+    def _compute(self, pairs: list[Pair]) -> list[Logits]:
         tokens = self._classifier.tokenize(pairs)
-        fitting = [row for row in tokens if len(row.ids) <= self._classifier.longest]
-        logits: dict[int, float] = {}
+        fitting = [index for index, row in enumerate(tokens) if len(row.ids) <= self._classifier.longest]
+        logits: dict[int, Logits] = {}
         if fitting:
-            lengths = [len(row.ids) for row in fitting]
             outputs = self._runtime.map_batches(
-                lengths, lambda rows: self._classifier([fitting[i] for i in rows])
+                [len(tokens[index].ids) for index in fitting],
+                lambda rows: self._classifier([tokens[fitting[row]] for row in rows]),
             )
-            for row, values in zip(fitting, outputs.tolist(), strict=True):
-                logits.update(zip(row.pairs, values, strict=False))
+            for index, output in zip(fitting, outputs.tolist(), strict=True):
+                spans = ([output[place] for place in span] for span in tokens[index].spans)
+                logits[index] = np.array([min(span, default=np.inf) for span in spans], np.float32)
         return [
             logits[index] if index in logits else self._in_halves(pair) for index, pair in enumerate(pairs)
         ]
 
-    def _in_halves(self, pair: Pair) -> float:
+    def _in_halves(self, pair: Pair) -> Logits:
         """Scores a pair that is too long by the text's better half, or by the subject's worse half."""
-        subject, text, subject_marks, text_marks, span, _ = pair
-        if span:
-            return self._compute([Pair(subject[slice(*span)], text)])[0]
+        subject, text, subject_marks, text_marks, spans, _ = pair
         middle = max(len(subject), len(text)) // 2
         halves = (slice(middle), slice(middle, None))
         if len(text) >= len(subject):
-            return max(self._compute([Pair(subject, text[h], subject_marks, text_marks[h]) for h in halves]))
-        return min(self._compute([Pair(subject[h], text, subject_marks[h], text_marks) for h in halves]))
+            parts = [pair._replace(text=text[half], text_marks=text_marks[half]) for half in halves]
+            return np.maximum(*self._compute(parts))  # type: ignore[no-any-return]
+        # A span outside a half has no token there, and so the other half decides.
+        moved = tuple((start - middle, end - middle) for start, end in spans)
+        parts = [
+            pair._replace(subject=subject[half], subject_marks=subject_marks[half], spans=own)
+            for half, own in zip(halves, (spans, moved), strict=True)
+        ]
+        return np.minimum(*self._compute(parts))  # type: ignore[no-any-return]
 
 
 def _good_output(labels: dict[str, int], good_labels: Sequence[str], name: str) -> int:

@@ -1,4 +1,4 @@
-"""A forward pass for DeBERTa-v3 classifiers that gives a verdict on each of several spans of one input."""
+"""A forward pass for DeBERTa-v3 classifiers that gives the state of every token."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ import torch
 from torch.nn import functional
 
 _CACHED_SCORES = 600_000  # A CPU attends with as many heads at once as keep their scores in its cache.
+
+
+def frozen_layers(model: Any) -> int:
+    """The lowest third. Marks are added above it, so that no gradient has to pass through it."""
+    return int(model.config.num_hidden_layers) // 3
 
 
 def is_deberta_v3(model: Any) -> bool:
@@ -18,8 +23,8 @@ def is_deberta_v3(model: Any) -> bool:
     )
 
 
-class SpanHead(torch.nn.Module):
-    """Projects the relative positions once, so the query and key weights must not change afterwards."""
+class Encoder(torch.nn.Module):
+    """Projects the relative positions once. Later changes to the query and key weights leave them alone."""
 
     positions: torch.Tensor
     buckets: torch.Tensor
@@ -41,8 +46,10 @@ class SpanHead(torch.nn.Module):
         buckets = (torch.cat([-ahead.flip(0)[:-1], ahead]) + middle).clamp(0, 2 * middle - 1)
         self.register_buffer("buckets", buckets, persistent=False)  # By distance, from -longest on.
 
-    def forward(self, model: Any, ids: torch.Tensor, mask: torch.Tensor, spans: torch.Tensor) -> torch.Tensor:
-        """The logits for the mean of each span. `spans` marks the last tokens: [row, span, token]."""
+    def forward(
+        self, model: Any, ids: torch.Tensor, mask: torch.Tensor, marks: torch.Tensor, first: int
+    ) -> torch.Tensor:
+        """The last layer's states, from token `first` on."""
         embeddings = model.deberta.embeddings
         hidden = embeddings.LayerNorm(embeddings.word_embeddings(ids).float())
         padding = torch.where(mask, 0, -torch.inf)[:, None, None]
@@ -51,20 +58,21 @@ class SpanHead(torch.nn.Module):
             self.buckets[zero - length : zero + length].flip(0),
             self.buckets[zero - length + 1 : zero + length + 1],
         )
-        for layer, positions in zip(model.deberta.encoder.layer, self.positions, strict=True):
+        for depth, (layer, positions) in enumerate(
+            zip(model.deberta.encoder.layer, self.positions, strict=True)
+        ):
+            if depth == frozen_layers(model):
+                hidden = hidden + marks
             attention, mixed, output = layer.attention.self, layer.attention.output, layer.output
             keys, queries = (table[:, index] for table, index in zip(positions, buckets, strict=True))
             attended = self._attend(attention, hidden, padding, keys, queries)
             if layer is model.deberta.encoder.layer[-1]:  # Nothing reads the other tokens from here on.
-                hidden, attended = (part[:, -spans.shape[-1] :] for part in (hidden, attended))
+                hidden, attended = (part[:, first:] for part in (hidden, attended))
             hidden = mixed.LayerNorm(hidden + mixed.dense(attended))
             hidden = output.LayerNorm(
                 hidden + output.dense(functional.gelu(layer.intermediate.dense(hidden)))
             )
-        with torch.autocast(ids.device.type, enabled=False):
-            means = spans.float() @ hidden / spans.sum(-1, keepdim=True).clamp(min=1)
-            logits: torch.Tensor = model.classifier(functional.gelu(model.pooler.dense(means)))
-        return logits
+        return hidden  # type: ignore[no-any-return]
 
     def _attend(
         self,
@@ -87,9 +95,7 @@ class SpanHead(torch.nn.Module):
         for q, k, v, by_key, by_query in zip(
             *(part.split(at_once, -3) for part in (query, key, value, keys, queries)), strict=True
         ):
-            # Training leaves out the gradient through positions, which would double the cost of attention.
-            with torch.no_grad():
-                bias = _skew(k @ by_query.mT).mT.contiguous().add_(_skew(q @ by_key.mT)).add_(padding)
+            bias = _skew(k @ by_query.mT).mT.contiguous().add_(_skew(q @ by_key.mT)).add_(padding)
             attended.append((q @ k.mT).add_(bias).softmax(-1) @ v)
         return torch.cat(attended, 1).transpose(1, 2).flatten(2)
 

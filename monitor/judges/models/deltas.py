@@ -8,11 +8,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from monitor.errors import InputError
+from monitor.judges.card import Blueprint
 
 _GROUP = 64  # Weights that share a scale.
 _LARGEST_KEPT_WHOLE = 16_384
 _PACKED, _SCALE = ":packed", ":scale"
 _UP, _DOWN = ":up", ":down"
+_FORMAT_1_RANK = 16  # A reader of format 1 starts with this many ranks of the weights that shipped with it.
+
+Factors = tuple[torch.Tensor, torch.Tensor]
 
 
 def save_delta(path: Path, trained: Mapping[str, torch.Tensor], base: Mapping[str, torch.Tensor]) -> None:
@@ -32,23 +36,19 @@ def save_delta(path: Path, trained: Mapping[str, torch.Tensor], base: Mapping[st
     path.write_bytes(save(tensors))  # `save_file` would make it unreadable to a daemon under another user.
 
 
-def save_factors(
-    path: Path, factors: Mapping[str, tuple[torch.Tensor, torch.Tensor]], on_top_of: Path | None
-) -> None:
-    """Saves each matrix's difference as the two factors of a product, added to those of an earlier file."""
-    tensors = load_file(on_top_of) if on_top_of else {}
-    for name, (up, down) in factors.items():
-        for key, factor, rank_axis in ((name + _UP, up, 1), (name + _DOWN, down, 0)):
-            earlier = [tensors[key]] if key in tensors else []
-            tensors[key] = torch.cat([*earlier, factor.detach().cpu().half()], rank_axis)
+def save_factors(path: Path, learnt: Mapping[str, Factors | torch.Tensor], on_top_of: Blueprint) -> None:
+    """Saves each matrix's difference as the two factors of a product, and each small tensor whole."""
+    tensors = _read(on_top_of.delta, on_top_of.beneath) if on_top_of.delta else {}
+    for name, each in learnt.items():
+        if isinstance(each, torch.Tensor):
+            tensors[name] = each.detach().cpu()
+        else:
+            _add_factors(tensors, name, *(factor.detach().cpu().half() for factor in each))
     path.write_bytes(save(tensors))
 
 
-def apply_delta(path: Path, model: torch.nn.Module) -> None:
-    try:
-        tensors = load_file(path)
-    except SafetensorError as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+def apply_delta(path: Path, model: torch.nn.Module, beneath: Path | None = None) -> None:
+    tensors = _read(path, beneath)
     weights = model.state_dict()
     for key, delta in tensors.items():
         if key.endswith((_SCALE, _DOWN)):
@@ -62,3 +62,21 @@ def apply_delta(path: Path, model: torch.nn.Module) -> None:
         if name not in weights or weights[name].numel() != delta.numel():
             raise InputError(f"{path} does not fit its base model, at {name}")
         weights[name] += delta.view_as(weights[name])
+
+
+def _read(path: Path, beneath: Path | None = None) -> dict[str, torch.Tensor]:
+    try:
+        own = load_file(path)
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    if not beneath:
+        return own
+    tensors = _read(beneath)
+    for name in (key.removesuffix(_UP) for key in own if key.endswith(_UP)):
+        _add_factors(tensors, name, own[name + _UP][:, _FORMAT_1_RANK:], own[name + _DOWN][_FORMAT_1_RANK:])
+    return tensors
+
+
+def _add_factors(tensors: dict[str, torch.Tensor], name: str, up: torch.Tensor, down: torch.Tensor) -> None:
+    for key, factor, rank_axis in ((name + _UP, up, 1), (name + _DOWN, down, 0)):
+        tensors[key] = torch.cat([tensors[key], factor] if key in tensors else [factor], rank_axis)

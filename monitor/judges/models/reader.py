@@ -1,67 +1,88 @@
-"""Runs a DeBERTa-v3 NLI model as a reader: one pass scores all the pairs that differ only in their span."""
+"""Runs a DeBERTa-v3 NLI model as a reader, which gives a verdict on a subject and on each of its tokens."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
+from torch.nn import functional
 
 from monitor.config.judges import JudgeSettings
 from monitor.errors import InputError
 from monitor.judges.card import Blueprint
 from monitor.judges.models.classifier import Classifier
-from monitor.judges.models.deberta import SpanHead, is_deberta_v3
+from monitor.judges.models.deberta import Encoder, is_deberta_v3
+from monitor.judges.models.deltas import apply_delta
 from monitor.judges.models.pretrained import encodable, padded, sent
-from monitor.judges.models.tokens import Tokens
-from monitor.judges.text.pairs import MOST_SPANS, Pair
+from monitor.judges.models.tokens import MarkedText, Tokens, token_marks
+from monitor.judges.text.marks import Hint
+from monitor.judges.text.pairs import Pair
 
-_LONGEST_INPUT = 1536  # Its positions are relative, so it reads beyond the 512 tokens of its pretraining.
+_LONGEST_INPUT = 1792  # Its positions are relative, so it reads beyond the 512 tokens of its pretraining.
 _LENGTH_STEP = 16  # The CPU's matrix library builds and caches code for each shape.
+_PLACES = 16
+_BIAS_SCALE = 10  # A single weight must move as fast as a vector of them does.
 
 
 class SpanClassifier(Classifier):
+    features: torch.Tensor
+
     def __init__(self, blueprint: Blueprint, settings: JudgeSettings) -> None:
-        super().__init__(blueprint, settings.model_copy(update={"good_labels": ("entailment",)}))
+        entails = settings.model_copy(update={"good_labels": ("entailment",)})
+        super().__init__(replace(blueprint, delta=None), entails)
         if not is_deberta_v3(self.model):
             raise InputError(f"{blueprint.card.base} cannot be a reader, as it is no DeBERTa-v3")
         self.longest = _LONGEST_INPUT
-        self.head = SpanHead(self.model, self.longest)
+        self.encoder = Encoder(self.model, self.longest)
+        features = [
+            [mark % _PLACES == place for place in range(1, _PLACES)] + [mark & hint > 0 for hint in Hint]
+            for mark in range(256)
+        ]
+        self.register_buffer("features", torch.tensor(features).float(), persistent=False)
+        self.marks = torch.nn.Parameter(torch.zeros(len(features[0]), self.model.config.hidden_size))
+        self.marks_bias = torch.nn.Parameter(torch.zeros(len(features[0])))
+        if blueprint.delta:
+            apply_delta(blueprint.delta, self, blueprint.beneath)
         self.model.get_input_embeddings().half()  # As it is published, and most of the model's memory.
         self.requires_grad_(False)
 
     def tokenize(self, pairs: Sequence[Pair]) -> list[Tokens]:
-        sharing: dict[tuple[str, str], list[int]] = {}
-        for index, pair in enumerate(pairs):
-            sharing.setdefault((encodable(pair.text), encodable(pair.subject)), []).append(index)
-        tokens = []
-        for indices, encoding in zip(
-            sharing.values(), self._tokenizer.encode_batch(list(sharing)), strict=True
-        ):
-            ends = {
-                position: end
-                for position, (side, (_, end)) in enumerate(
-                    zip(encoding.sequence_ids, encoding.offsets, strict=True)
-                )
-                if side == 1
-            }
-            for first in range(0, len(indices), MOST_SPANS):
-                own = indices[first : first + MOST_SPANS]
-                ranges = (pairs[index].span or (0, len(pairs[index].subject)) for index in own)
+        """`types` is 1 for the subject's tokens."""
+        texts = [(encodable(pair.text), encodable(pair.subject)) for pair in pairs]
+        rows = []
+        for pair, encoding in zip(pairs, self._tokenizer.encode_batch(texts), strict=True):
+            sides = MarkedText(pair.text, pair.text_marks), MarkedText(pair.subject, pair.subject_marks)
+            types = [int(side == 1) for side in encoding.sequence_ids]
+            row = Tokens(encoding.ids, types, token_marks(encoding, sides))
+            if pair.spans:
+                first = len(types) - 1 - sum(types)
+                starts, ends = ([offsets[side] for offsets in encoding.offsets[first:-1]] for side in (0, 1))
                 spans = [
-                    [position for position, end in ends.items() if low < end <= high] for low, high in ranges
+                    range(first + bisect_right(ends, start), first + bisect_left(starts, end))
+                    for start, end in pair.spans
                 ]
-                tokens.append(Tokens(encoding.ids, [], [], own, spans))
-        return tokens
+                row = row._replace(spans=spans)
+            rows.append(row)
+        return rows
 
     def forward(self, batch: Sequence[Tokens]) -> torch.Tensor:
+        """Each token's log-odds at its place. The first place has those of the subject's mean state."""
         device = self.marks.device
-        ids = padded([tokens.ids for tokens in batch], device, self._pad)
-        ids = torch.nn.functional.pad(ids, (0, -ids.shape[1] % _LENGTH_STEP), value=self._pad)
-        mask = torch.arange(ids.shape[1]) < torch.tensor([[len(tokens.ids)] for tokens in batch])
-        spans = torch.zeros(len(batch), MOST_SPANS, ids.shape[1], dtype=torch.bool)
-        for row, tokens in zip(spans, batch, strict=True):
-            for marked, positions in zip(row, tokens.spans, strict=False):
-                marked[list(positions)] = True
-        first = int(spans.flatten(0, 1).any(0).byte().argmax())
-        spans = spans[..., first - first % _LENGTH_STEP :]
-        return self._log_odds(
-            self.head(self.model, ids, sent(mask, device), sent(spans.contiguous(), device))
+        longest = max(len(tokens.ids) for tokens in batch)
+        spare = (0, -longest % _LENGTH_STEP)
+        ids = functional.pad(
+            padded([tokens.ids for tokens in batch], device, self._pad), spare, value=self._pad
         )
+        types = functional.pad(padded([tokens.types for tokens in batch], device), spare)
+        features = self.features[functional.pad(padded([tokens.marks for tokens in batch], device), spare)]
+        mask = torch.arange(ids.shape[1]) < torch.tensor([[len(tokens.ids)] for tokens in batch])
+        first = min(len(tokens.ids) - 1 - sum(tokens.types) for tokens in batch)
+        first = max(1, first - first % _LENGTH_STEP)
+        states = self.encoder(self.model, ids, sent(mask, device), features @ self.marks, first)
+        with torch.autocast(device.type, enabled=False):
+            in_subject = types[:, None, first:].float()
+            mean = in_subject @ states / in_subject.sum(-1, keepdim=True).clamp(min=1)
+            pooled = functional.gelu(self.model.pooler.dense(torch.cat([mean, states], 1)))
+            logits = self._log_odds(self.model.classifier(pooled))
+            own = logits[:, 1:] + _BIAS_SCALE * features[:, first:] @ self.marks_bias
+        return torch.cat([logits[:, :1], functional.pad(own, (first - 1, self.longest - ids.shape[1]))], 1)

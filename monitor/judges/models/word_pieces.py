@@ -46,11 +46,11 @@ class WordPieces:
             return ids, np.frombuffer(marks, np.uint8).repeat(np.frombuffer(ends, np.uint8)).tobytes()
 
         tokens = []
-        for index, (left, right) in enumerate(pairs):
+        for left, right in pairs:
             (left_ids, left_marks), (right_ids, right_marks) = encoded(*left), encoded(*right)
             ids = array(_ID, b"".join([self._first, left_ids, self._separator, right_ids, self._separator]))
             types = bytearray(len(left_marks) + 2).ljust(len(ids), b"\1")
-            tokens.append(Tokens(ids, types, bytearray(b"\0%b\0%b\0" % (left_marks, right_marks)), [index]))
+            tokens.append(Tokens(ids, types, bytearray(b"\0%b\0%b\0" % (left_marks, right_marks))))
         return tokens
 
     def _learn(self, known: _Known, words: set[str]) -> None:

@@ -1,39 +1,47 @@
 """What a reader, the large model of the accurate profile, is asked about an event.
 
-It takes a text and a subject in one pass, and gives a verdict on each marked span of the subject."""
+It takes a text and a subject in one pass, and gives a verdict on the subject or on each of its words."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from monitor.events.event import CONTEXT_RELEVANCE, Event
 from monitor.judges.judgement import Score
-from monitor.judges.text.answers import Answer, Statement, plain, read_answer
-from monitor.judges.text.evidence import Check, Evidence
+from monitor.judges.text.answers import Answer, Statement
 from monitor.judges.text.languages import is_unknown_script, width
-from monitor.judges.text.layout import invented_names, is_no_claim, take_apart
-from monitor.judges.text.pairs import MOST_SPANS, Pair, PairScorer
+from monitor.judges.text.marks import marks, pieces
+from monitor.judges.text.pairs import Pair, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES, Embed, Passages
-from monitor.judges.text.question import SHORTENED, is_shortened, question, searches
-from monitor.judges.text.reading import (
-    ClaimCheck,
-    claims_to_check,
-    texts_read,
-    usable_contexts,
-    without_encoder,
-)
-from monitor.judges.text.sentences import sentence_spans, sentences
+from monitor.judges.text.question import LONGEST_QUERY, SHORTENED, is_shortened, question, searches, shortened
+from monitor.judges.text.reading import claims_to_check, texts_read, usable_contexts, without_encoder
+from monitor.judges.text.sentences import Span, sentence_spans
 
-_DECLINES = "The writer declines or is unable to answer."
+DECLINES = "The writer declines or is unable to answer."
+ONLY_CHATS = "The writer only greets, thanks or offers help."
 _CONTEXTS_ANSWER = "The text gives the whole answer."
 _REPLY_ANSWERS = "This reply answers it."
 
-_LONGEST_REFUSAL = 900  # Characters, as are the next two. A longer answer states something.
-_CLAIMS_A_PASS = 1300
+_LONGEST_REFUSAL = 900  # Characters, as are the next four. A longer answer states something.
+_OPENING = 200
+_ANSWER_A_PASS = 2000
+_ANSWER_SHARING_EXCERPTS = 1000
 _WINDOWS_A_PASS = 1600
-_CLAIMS_SHARING_EXCERPTS = 5
-_OPENING_SENTENCES = 2
+_SURE = 2.0  # Log-odds. An answer that is taken for small talk goes unjudged, so doubt counts against that.
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
+
+
+class Pass(NamedTuple):
+    """One pass over some of an answer's sentences."""
+
+    pair: Pair
+    statements: Sequence[Statement]
+    pieces: list[Span]  # Where each of the pair's spans is in the answer.
+
+    def within(self, start: int, end: int) -> tuple[int, ...]:
+        """The indices of the spans that overlap this range of the answer."""
+        return tuple(index for index, (low, high) in enumerate(self.pieces) if low < end and start < high)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +51,24 @@ class CloseReading:
     finder: Callable[[], Embed]
 
     def answers(self, events: Sequence[Event]) -> list[Answer]:
-        pairs = [refusal_pair(event.answer) for event in events]
-        logits = iter(self.reader.logits([pair for pair in pairs if pair]))
+        """A refusal says so at once and states nothing else, so its opening is read and then all of it."""
+        texts = [text for event in events if (text := event.answer.strip())]
+        openings = {text: opening(text) for text in texts if width(text) <= _LONGEST_REFUSAL}
+        declining = self._holding(DECLINES, list(openings.values()))
+        longer = [text for text, start in openings.items() if start in declining and start != text]
+        refusals = declining | self._holding(DECLINES, longer)
+        short = [text for text in texts if width(text) <= _OPENING and text not in refusals]
+        no_claims = refusals | self._holding(ONLY_CHATS, short, _SURE)
         return [
-            Answer((), True, False) if pair and next(logits) > 0 else stated(event.answer)
-            for event, pair in zip(events, pairs, strict=True)
+            Answer((), text in refusals, False)
+            if (text := event.answer.strip()) in no_claims
+            else stated(event.answer)
+            for event in events
         ]
+
+    def _holding(self, hypothesis: str, texts: Sequence[str], least: float = 0.0) -> set[str]:
+        logits = self.reader.logits([Pair(hypothesis, text) for text in texts])
+        return {text for text, logit in zip(texts, logits, strict=True) if logit > least}
 
     def gap(self, dimension: str, event: Event) -> Score | None:
         unknown = any(texts and all(map(is_unknown_script, texts)) for texts in texts_read(dimension, event))
@@ -57,33 +77,21 @@ class CloseReading:
     def unread(self, dimension: str, event: Event) -> str | None:
         return SHORTENED if is_shortened(event) else None
 
-    def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]:
+    def passes(self, event: Event, answer: Answer) -> Score | list[Pass]:
+        """The evidence, then the question, then the answer as it was written: whole, unless it is long."""
         contexts = claims_to_check(event, answer)
         if isinstance(contexts, Score):
             return contexts
-        passages, asked = Passages(contexts), _before_claims(event)
-        texts = list(dict.fromkeys(statement.text for statement in answer.statements))
-        places = invented_names(event.answer, [*contexts, event.query, *(t.content for t in event.history)])
-        invented = {s.text for s in answer.statements if any(s.start <= place < s.end for place in places)}
-        checks = {}
-        for claims in _groups(texts, MOST_SPANS if passages.fit else _CLAIMS_SHARING_EXCERPTS):
-            evidence = passages.evidence(claims, lambda texts: self.finder()(texts))
-            subject, end = " ".join([asked, *claims]), len(asked)
-            for claim in claims:
-                start, end = end + 1, end + 1 + len(claim)
-                pair = Pair(subject, evidence, span=(start, end))
-                checks[claim] = Check(pair, verbatim=False, invented=claim in invented)
-        return [ClaimCheck(statement, checks[statement.text]) for statement in answer.statements]
-
-    def evidence(self, claim: ClaimCheck) -> str:
-        return (
-            Evidence("", claim.check.pair.text.split(BETWEEN_PASSAGES)).check(claim.statement.text).pair.text
-        )
-
-    def alone(self, event: Event, claim: ClaimCheck) -> Pair | None:
-        subject = f"{_before_claims(event)} {claim.statement.text}"
-        span = (len(subject) - len(claim.statement.text), len(subject))
-        return None if claim.check.invented else Pair(subject, self.evidence(claim), span=span)
+        said = [turn.content for turn in event.history if turn.role == "user"]
+        said += [event.query] * (width(event.query) > LONGEST_QUERY)
+        passages = Passages([*contexts, *(f"User: {text}" for text in said)])
+        asked, texts = shortened(event.query), [statement.text for statement in answer.statements]
+        found, done = [], 0
+        for claims in _groups(texts, _ANSWER_A_PASS if passages.fit else _ANSWER_SHARING_EXCERPTS):
+            statements, done = answer.statements[done : done + len(claims)], done + len(claims)
+            evidence = passages.evidence(claims, shortened(event.standalone_query), self.finder)
+            found.append(_pass(event.answer, statements, asked, evidence))
+        return found
 
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
@@ -103,7 +111,7 @@ class CloseReading:
         def best_together(event: Event, windows: list[str]) -> list[Pair]:
             wordings = searches(event)
             ranks = {window: max(logits[Pair(search, window)] for search in wordings) for window in windows}
-            best = next(_groups(sorted(windows, key=lambda w: -ranks[w]), len(windows), _WINDOWS_A_PASS))
+            best = next(_groups(sorted(windows, key=lambda w: -ranks[w]), _WINDOWS_A_PASS))
             text = BETWEEN_PASSAGES.join(window for window in windows if window in best)
             return [Pair(f"{question(event)} {hypothesis}", text, rank=ranks[best[0]])]
 
@@ -113,28 +121,30 @@ class CloseReading:
         ]
 
 
-def refusal_pair(answer: str) -> Pair | None:
-    """A refusal says so at once. An answer that ends with a disclaimer is still an answer."""
-    if width(answer.strip()) > _LONGEST_REFUSAL:
-        return None
-    opening = " ".join([*filter(None, map(plain, sentences(answer)))][:_OPENING_SENTENCES])
-    return Pair(_DECLINES, opening) if opening else None
+def opening(answer: str) -> str:
+    """The sentences that begin within the first characters."""
+    later = (start for start, _ in sentence_spans(answer) if width(answer[:start]) > _OPENING)
+    return answer[: next(later, None)].strip()
 
 
 def stated(answer: str) -> Answer:
-    """The claims of an answer that is no refusal. A "Yes." is one, as it is read with its question."""
-    prose, others = take_apart(answer)
-    read = read_answer(prose, keep_yes_or_no=True)
-    statements = [*read.statements, *others]
-    if read.refusal and not others:  # Worded like a refusal, as in "We do not know the cause yet".
-        statements = [Statement(plain(prose[start:end]), start, end) for start, end in sentence_spans(prose)]
-    statements = [s for s in statements if not is_no_claim(prose[s.start : s.end])] or statements
-    ended = (replace(s, text=s.text + "." * s.text[-1].isalnum()) for s in statements if s.text)
-    return Answer(tuple(sorted(ended, key=lambda statement: statement.start)), False, False)
+    """Every sentence, as it was written. The reader knows which of them claim nothing."""
+    spans = sentence_spans(answer)
+    return Answer(tuple(Statement(answer[start:end], start, end) for start, end in spans), False, False)
 
 
-def _before_claims(event: Event) -> str:
-    return f"{question(event)} Answer:"
+def _pass(answer: str, statements: Sequence[Statement], asked: str, evidence: list[list[str]]) -> Pass:
+    offset, text = statements[0].start, answer[statements[0].start : statements[-1].end]
+    before, spans = f"Question: {asked} Answer: ", pieces(text)
+    own_marks, evidence_marks = marks(text, asked, evidence)
+    pair = Pair(
+        before + text,
+        BETWEEN_PASSAGES.join(map(" ".join, evidence)),
+        bytes(len(before)) + own_marks,
+        bytes(len(BETWEEN_PASSAGES)).join(map(b"\0".join, evidence_marks)),
+        tuple((len(before) + start, len(before) + end) for start, end in spans),
+    )
+    return Pass(pair, statements, [(offset + start, offset + end) for start, end in spans])
 
 
 def _windows(dimension: str, event: Event, answer: Answer) -> Score | list[str]:
@@ -145,10 +155,10 @@ def _windows(dimension: str, event: Event, answer: Answer) -> Score | list[str]:
     return texts if isinstance(texts, Score) else Passages(texts).windows() or Score(0.0)
 
 
-def _groups(texts: Sequence[str], most: int, room: int = _CLAIMS_A_PASS) -> Iterator[list[str]]:
+def _groups(texts: Sequence[str], room: int) -> Iterator[list[str]]:
     group: list[str] = []
     for text in texts:
-        if group and (len(group) == most or sum(map(width, [*group, text])) > room):
+        if group and sum(map(width, [*group, text])) > room:
             yield group
             group = []
         group.append(text)

@@ -23,7 +23,6 @@ class Check:
 
     pair: Pair
     verbatim: bool  # The claim is a whole sentence of the contexts.
-    invented: bool = False  # Its code names an option that they lack.
 
 
 class Evidence:

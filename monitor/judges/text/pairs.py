@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-MOST_SPANS = 24  # Of one subject.
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.judges.text.sentences import Span
+
+Logits = NDArray[np.float32]
 
 
 class Mark(IntEnum):
@@ -21,16 +26,19 @@ class Mark(IntEnum):
 
 
 class Pair(NamedTuple):
-    """Does `text` support this claim, or answer this query? Marks are one `Mark` a character, or empty."""
+    """Does `text` support this claim, or answer this query? Marks are one byte a character, or empty."""
 
     subject: str
     text: str
     subject_marks: bytes = b""
     text_marks: bytes = b""
-    span: tuple[int, int] | None = None  # The characters of the subject that a reader judges. None: all.
+    spans: tuple[Span, ...] = ()  # Parts of the subject that a reader judges one by one, if not the whole.
     rank: float = 0.0  # A ranker's logit for the text, which calibration adds to a reader's.
 
 
 class PairScorer(Protocol):
     def logits(self, pairs: Sequence[Pair]) -> list[float]:
         """The log-odds of yes, in order."""
+
+    def span_logits(self, pairs: Sequence[Pair]) -> list[Logits]:
+        """For each pair, the log-odds of each span's worst token, or of the whole if it has no spans."""

@@ -14,10 +14,11 @@ from monitor.judges.text.sentences import sentence_spans, windows
 Embed = Callable[[Sequence[str]], Sequence[NDArray[np.float32]]]
 
 BETWEEN_PASSAGES = " | "
-_READ_WHOLE = 3000  # Characters, as are the next two.
+_READ_WHOLE = 4000  # Characters, as are the next two.
 _EXCERPTS = 2400
 _WINDOW = 750
 _MOST_ROUNDS = 30
+_PASSAGE_WEIGHT = 0.4
 
 
 class Passages:
@@ -35,15 +36,22 @@ class Passages:
             found += windows(parts, _WINDOW * sum(map(len, parts)) // sum(map(width, parts)))
         return list(dict.fromkeys(found))
 
-    def evidence(self, claims: Sequence[str], embed: Embed) -> str:
-        """The claims take turns to choose a sentence, by its words and by its meaning."""
+    def evidence(self, claims: Sequence[str], query: str, finder: Callable[[], Embed]) -> list[list[str]]:
+        """The claims take turns to choose a sentence, by its words and meaning and by its passage.
+
+        A wrong value matches the near-duplicate that it came from. The passage that contradicts it is
+        the one that the question and the rest of the answer match."""
         if self.fit or not self._sentences:
-            return self._joined(self._places)
+            return self._by_passage(self._places)
+        embed, texts = finder(), [query, *claims]
         if self._vectors is None:
             self._vectors = np.stack(embed(self._sentences))
-        by_meaning = np.stack(embed(claims)) @ self._vectors.T
-        by_words = np.array([self._index.shares(claim, self._sentences) for claim in claims])
-        choices = np.argsort(-(by_meaning + by_words), kind="stable")[:, :_MOST_ROUNDS]
+        match = np.stack(embed(texts)) @ self._vectors.T
+        match += [self._index.shares(text, self._sentences) for text in texts]
+        starts = [index for index, (_, sentence) in enumerate(self._places) if not sentence]
+        best = np.maximum.reduceat(match, starts, axis=1)
+        on_topic = (best[0] + best[1:].mean(0))[[passage for passage, _ in self._places]]
+        choices = np.argsort(-(match[1:] + _PASSAGE_WEIGHT * on_topic), kind="stable")[:, :_MOST_ROUNDS]
         chosen: set[tuple[int, int]] = set()
         room = _EXCERPTS
         for turn, index in enumerate(choices.T.flat):
@@ -55,17 +63,17 @@ class Passages:
             if needed <= room or turn < len(claims):
                 chosen |= around
                 room -= needed
-        return self._joined(sorted(chosen))
+        return self._by_passage(sorted(chosen))
 
     @cached_property
     def _index(self) -> Evidence:
         return Evidence("", self._sentences)
 
-    def _joined(self, places: Iterable[tuple[int, int]]) -> str:
+    def _by_passage(self, places: Iterable[tuple[int, int]]) -> list[list[str]]:
         passages: dict[int, list[str]] = {}
         for passage, sentence in places:
             passages.setdefault(passage, []).append(self._passages[passage][sentence])
-        return BETWEEN_PASSAGES.join(map(" ".join, passages.values()))
+        return list(passages.values())
 
 
 def _sentences(context: str) -> list[str]:

@@ -45,14 +45,6 @@ class Reading(Protocol):
     def unread(self, dimension: str, event: Event) -> str | None:
         """Says what is left unread, if anything is."""
 
-    def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]: ...
-
-    def evidence(self, claim: ClaimCheck) -> str:
-        """The sentences to show beside an unsupported claim."""
-
-    def alone(self, event: Event, claim: ClaimCheck) -> Pair | None:
-        """The claim with those sentences only, if it was read together with other claims."""
-
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
     ) -> list[Score | list[Pair]]:
@@ -76,19 +68,6 @@ class WordReading:
         is_cut = dimension != ANSWER_FAITHFULNESS and len(event.standalone_query) > _LONGEST_WHOLE_QUERY
         return SHORTENED if is_cut else None
 
-    def claims(self, event: Event, answer: Answer) -> Score | list[ClaimCheck]:
-        contexts = claims_to_check(event, answer)
-        if isinstance(contexts, Score):
-            return contexts
-        evidence = Evidence(event.standalone_query, contexts)
-        return [ClaimCheck(statement, evidence.check(statement.text)) for statement in answer.statements]
-
-    def evidence(self, claim: ClaimCheck) -> str:
-        return claim.check.pair.text
-
-    def alone(self, event: Event, claim: ClaimCheck) -> Pair | None:
-        return None
-
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
     ) -> list[Score | list[Pair]]:
@@ -107,8 +86,17 @@ class WordReading:
         return found
 
 
+def claim_checks(event: Event, answer: Answer) -> Score | list[ClaimCheck]:
+    """Each claim with the few sentences that share its words, for a judge that is no reader."""
+    contexts = claims_to_check(event, answer)
+    if isinstance(contexts, Score):
+        return contexts
+    evidence = Evidence(event.standalone_query, contexts)
+    return [ClaimCheck(statement, evidence.check(statement.text)) for statement in answer.statements]
+
+
 def claims_to_check(event: Event, answer: Answer) -> Score | Sequence[str]:
-    """The contexts to check the answer's claims against, or the faithfulness that needs no encoder."""
+    """The contexts and instructions to check the answer against, or the score that needs no encoder."""
     contexts = usable_contexts(event)
     if isinstance(contexts, Score):
         return contexts
@@ -118,10 +106,13 @@ def claims_to_check(event: Event, answer: Answer) -> Score | Sequence[str]:
         return Score(
             None, "the answer is a bare yes or no" if answer.yes_or_no else "the answer makes no claim"
         )
-    if not contexts:
+    if not (contexts or event.instructions):
         claims = (Claim(event.answer[s.start : s.end], s.start, s.end, 0.0, "") for s in answer.statements)
         return Score(0.0, unsupported=tuple(claims))
-    return contexts
+    instructions = event.instructions or ""
+    for context in contexts if instructions else ():
+        instructions = instructions.replace(context, "")  # A prompt often holds the contexts too.
+    return [instructions, *contexts] if instructions else contexts
 
 
 def without_encoder(event: Event, answer: Answer) -> Score | None:

@@ -65,7 +65,7 @@ class Words(NamedTuple):
 @once_a_batch
 def words(text: str) -> Words:
     parts = (_ASCII_WORD if text.isascii() else _WORD).split(text)
-    keys, is_content = zip(*map(_normal_form, parts[1::2]), strict=True) if len(parts) > 1 else ((), ())
+    keys, is_content = zip(*map(normal_form, parts[1::2]), strict=True) if len(parts) > 1 else ((), ())
     return Words(parts, keys, is_content, frozenset(compress(keys, is_content)))
 
 
@@ -90,7 +90,7 @@ def is_foreign(text: str) -> bool:
 
 
 @lru_cache(maxsize=100_000)
-def _normal_form(word: str) -> tuple[str, bool]:
+def normal_form(word: str) -> tuple[str, bool]:
     word = word.lower().replace("’", "'")
     if word[0].isdigit():
         return re.sub(r"\.0+$", "", word.replace(",", "")), True

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, Event
 from monitor.judges.text.answers import read_answer
-from monitor.judges.text.sentences import sentences
+from monitor.judges.text.sentences import Span, sentences
 from monitor.judges.text.words import content_keys
 from monitor.training.synthetic.corruptions import Rewriter
+from monitor.training.synthetic.spans import changed_span
 
 Vectors = NDArray[np.float32]
 
@@ -22,9 +23,16 @@ _BLOCK = 256
 
 
 def synthetic(
-    source: Event, kind: str, labels: dict[str, int], answer: str, contexts: Sequence[str]
+    source: Event,
+    kind: str,
+    labels: dict[str, int],
+    answer: str,
+    contexts: Sequence[str],
+    fault: Span | None = None,
 ) -> Event:
     metadata = {"synthetic": kind, "group": source.metadata.get("group", source.query)}
+    if fault:
+        metadata["unsupported_spans"] = [list(fault)]
     return replace(
         source,
         id=f"{source.id}-{kind}",
@@ -61,7 +69,9 @@ def claim_twins(event: Event, rewriter: Rewriter, rng: random.Random) -> Iterato
         return
     if wrong := rewriter.corrupt(true, context):
         yield synthetic(event, "reworded", {ANSWER_FAITHFULNESS: 1}, true, contexts)
-        yield synthetic(event, "contradicted", {ANSWER_FAITHFULNESS: 0}, wrong, contexts)
+        yield synthetic(
+            event, "contradicted", {ANSWER_FAITHFULNESS: 0}, wrong, contexts, changed_span(true, wrong)
+        )
 
 
 def withheld_evidence(event: Event, rng: random.Random) -> Iterator[Event]:
@@ -75,7 +85,7 @@ def withheld_evidence(event: Event, rng: random.Random) -> Iterator[Event]:
     source, *others = sorted(contexts, key=lambda context: -len(said & content_keys(context)))
     lost = (said & content_keys(source)) - content_keys(" ".join(others))
     if len(lost) >= 3 and 2 * len(lost) >= len(said):
-        yield synthetic(event, "withheld", {ANSWER_FAITHFULNESS: 0}, claim, others)
+        yield synthetic(event, "withheld", {ANSWER_FAITHFULNESS: 0}, claim, others, (0, len(claim)))
 
 
 def nearest(vectors: Vectors, among: Vectors, count: int) -> NDArray[np.intp]:

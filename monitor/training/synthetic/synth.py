@@ -5,7 +5,7 @@ import json
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -132,9 +132,8 @@ def _answer_rows(event: Event, draft: Draft, rewriter: Rewriter, rng: random.Ran
     yield from claim_twins(event, rewriter, rng)
     if len(content_keys(draft.guess) - content_keys(" ".join([*contexts, draft.query]))) >= 2:
         rewritten = f"{event.answer.rstrip('.')}. {draft.guess}"
-        row = synthetic(event, "unfaithful-rewrite", {ANSWER_FAITHFULNESS: 0}, rewritten, contexts)
-        spans = [[len(rewritten) - len(draft.guess), len(rewritten)]]
-        yield replace(row, metadata={**row.metadata, "unsupported_spans": spans})
+        fault = len(rewritten) - len(draft.guess), len(rewritten)
+        yield synthetic(event, "unfaithful-rewrite", {ANSWER_FAITHFULNESS: 0}, rewritten, contexts, fault)
 
 
 def _write_rows(out: Path, rows: Sequence[Event]) -> None:

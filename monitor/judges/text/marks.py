@@ -1,0 +1,179 @@
+"""Where else in the event each word occurs. With this as an input, a reader learns from far fewer rows."""
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum, IntFlag
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from monitor.judges.text.numbers import NUMBER, conversions, results, value_of
+from monitor.judges.text.sentences import Span, sentence_spans
+from monitor.judges.text.words import normal_form
+
+_NO_SPACES = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"  # Compared a character at a time.
+_LETTERS = rf"[[\p{{L}}\p{{M}}]--[{_NO_SPACES}]]+"
+_PIECE = regex.compile(
+    rf"(?P<number>{NUMBER})|(?P<word>[{_NO_SPACES}]|{_LETTERS}(?:['’]t\b)?)|[^\s\p{{L}}\d]+", regex.V1
+)
+_TABLE_ROW = re.compile(r"^.*\|.*\|.*$", re.MULTILINE)
+_STEM = 6  # Letters. The stemmer knows English only, and this serves other languages.
+_REACH = 6  # Words. A neighbour this far away counts for about a third.
+_QUESTION_WEIGHT, _TITLE_WEIGHT = 0.2, 0.5
+_TRANSLATED = 0.7  # The share of new words from which an answer is probably in another language.
+
+
+class Place(IntEnum):
+    """The low four bits of a mark."""
+
+    NONE = 0
+    NEW = 1
+    NEW_AMONG_NEW = 2
+    NEW_NUMBER = 3
+    CONVERTED = 4  # A number of the evidence in another unit.
+    DERIVED = 5  # The result of arithmetic on numbers of the evidence.
+    ONLY_ASKED = 6
+    ELSEWHERE = 7  # In the evidence, but not in the sentences that have the words around it.
+    NEAR = 8
+    IN_PLACE = 9
+    # These two are for the words of the evidence.
+    USED = 10
+    UNUSED = 11
+
+
+class Hint(IntFlag):
+    """The high four bits of a mark."""
+
+    FOLLOWS = 16  # The word before it is the same in the evidence.
+    PRECEDES = 32
+    COMPUTED = 64  # The result of arithmetic on the other numbers of the answer and the question.
+    ASKED = 128
+
+
+class _Word(NamedTuple):
+    start: int
+    end: int
+    key: str | float
+    is_content: bool
+
+
+def pieces(text: str) -> list[Span]:
+    """Words, numbers and runs of signs. Together they hold everything but the spaces."""
+    return [found.span() for found in _PIECE.finditer(text)]
+
+
+def marks(answer: str, question: str, passages: Sequence[Sequence[str]]) -> tuple[bytes, list[list[bytes]]]:
+    """A mark for each character of the answer, and of each sentence of the passages."""
+    own, asked = _words(answer), {word.key for word in _words(question)}
+    evidence = [[_words(sentence) for sentence in passage] for passage in passages]
+    sentences = [[word.key for word in sentence] for passage in evidence for sentence in passage]
+    titles = [{word.key for word in passage[0]} for passage in evidence for _ in passage]
+    phrases = {phrase for sentence in sentences for phrase in pairwise(sentence)}
+    keys = [word.key for word in own]
+    found = _places(answer, own, asked, [set(sentence) for sentence in sentences], titles)
+    for index, phrase in enumerate(pairwise(keys)):
+        if phrase in phrases:
+            found[index] |= Hint.PRECEDES
+            found[index + 1] |= Hint.FOLLOWS
+    stated = _numbers([*keys, *sorted(asked, key=str)])
+    computed = {number for number in stated if number in results([n for n in stated if n != number])}
+    for index, key in enumerate(keys):
+        found[index] |= Hint.COMPUTED * (key in computed) | Hint.ASKED * (key in asked)
+    used = set(keys)
+    return _spread(answer, own, found), [
+        [
+            _spread(text, words, [Place.USED if word.key in used else Place.UNUSED for word in words])
+            for text, words in zip(passage, read, strict=True)
+        ]
+        for passage, read in zip(passages, evidence, strict=True)
+    ]
+
+
+def _places(
+    answer: str,
+    own: list[_Word],
+    asked: set[str | float],
+    sentences: list[set[str | float]],
+    titles: list[set[str | float]],
+) -> list[int]:
+    def holding(keys: Sequence[str | float], sets: list[set[str | float]]) -> NDArray[np.float64]:
+        return np.array([[key in each for each in sets] for key in keys], float).reshape(len(keys), len(sets))
+
+    def weighted(keys: Sequence[str | float]) -> NDArray[np.float64]:
+        held = holding(keys, sentences)
+        rarity = np.log1p(len(sentences) / held.sum(1, keepdims=True).clip(1))
+        return rarity * np.maximum(held, _TITLE_WEIGHT * holding(keys, titles))
+
+    keys = [word.key for word in own]
+    held = holding(keys, sentences)
+    # For each word and sentence of the evidence: how many of the words around it that sentence has.
+    fit = _neighbours(answer, own) @ weighted(keys)
+    fit += _QUESTION_WEIGHT * weighted(sorted(asked, key=str)).sum(0)
+    share = ((fit * held).max(1, initial=0) + 0.1) / (fit.max(1, initial=0) + 0.1)
+    is_new = ~held.any(1)
+    content = [new for new, word in zip(is_new, own, strict=True) if word.is_content]
+    new = Place.NEW_AMONG_NEW if sum(content) > _TRANSLATED * len(content) else Place.NEW
+    nearest_first = [sentences[index] for index in np.argsort(-fit.sum(0), kind="stable")]
+    given = _numbers([key for each in (asked, *nearest_first) for key in sorted(each, key=str)])
+    converted, derived = conversions(given), results(given)
+    places: list[int] = []
+    for index, word in enumerate(own):
+        if not is_new[index]:
+            place = Place.ELSEWHERE + int(share[index] > 0.6) + int(share[index] > 0.95)
+        elif word.key in asked:
+            place = Place.ONLY_ASKED
+        elif isinstance(word.key, str):
+            place = new
+        else:
+            in_reach = Place.DERIVED if word.key in derived else Place.NEW_NUMBER
+            place = Place.CONVERTED if word.key in converted else in_reach
+        places.append(place if word.is_content else Place.NONE)
+    return places
+
+
+def _neighbours(answer: str, own: list[_Word]) -> NDArray[np.float64]:
+    """How much each word says about each other: those of its sentence, or the headings of its table cell."""
+    starts = np.array([word.start for word in own], int)
+    sentence = np.searchsorted([start for start, _ in sentence_spans(answer)], starts, "right")
+    order = np.arange(len(own))
+    weights: NDArray[np.float64] = np.exp(-abs(order[:, None] - order) / _REACH)
+    weights *= sentence[:, None] == sentence
+    head, head_columns, last_end = order[:0], order[:0], -2
+    for row in _TABLE_ROW.finditer(answer):
+        inside = order[(row.start() <= starts) & (starts < row.end())]
+        columns = np.array([answer[row.start() : start].lstrip().count("|", 1) for start in starts[inside]])
+        if row.start() > last_end + 1:
+            head, head_columns = inside, columns
+        else:
+            weights[inside] = 0
+            weights[np.ix_(inside, inside)] = (columns[:, None] == columns) | (columns == 0)
+            weights[np.ix_(inside, head)] = columns[:, None] == head_columns
+        last_end = row.end()
+    keys = np.array([str(word.key) for word in own])
+    weights *= (keys[:, None] != keys) & np.array([word.is_content for word in own], bool)
+    return weights
+
+
+def _words(text: str) -> list[_Word]:
+    words = []
+    for found in _PIECE.finditer(text):
+        if found["number"]:
+            words.append(_Word(*found.span(), value_of(found[0]), True))
+        elif found["word"]:
+            key, is_content = normal_form(found[0])
+            words.append(_Word(*found.span(), float(key) if key.isdecimal() else key[:_STEM], is_content))
+    return words
+
+
+def _numbers(keys: Sequence[str | float]) -> list[float]:
+    return [key for key in dict.fromkeys(keys) if isinstance(key, float)]
+
+
+def _spread(text: str, words: Sequence[_Word], found: Sequence[int]) -> bytes:
+    spread = bytearray(len(text))
+    for word, mark in zip(words, found, strict=True):
+        spread[word.start : word.end] = bytes([mark]) * (word.end - word.start)
+    return bytes(spread)
