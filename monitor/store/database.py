@@ -25,8 +25,17 @@ _LARGEST_IDLE_LOG = 64 << 20
 _ROWS_AT_ONCE = (256, 16, 1)  # Few sizes, so that each INSERT statement is compiled once.
 
 
+def require_sqlite() -> None:
+    if sqlite3.sqlite_version_info < (3, 35):  # For RETURNING, and ON CONFLICT with no target.
+        raise InputError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed: "
+            "upgrade the system's SQLite, or use a Python that brings its own, such as conda's"
+        )
+
+
 def open_database(path: Path, *, create: bool = False) -> Database:
     """Opens one connection. Any thread may use it, but only one at a time."""
+    require_sqlite()
     if not create and not path.is_file():
         raise InputError(f"there is no database at {path}: name yours with --db, or start `rag-monitor run`")
     try:

@@ -33,6 +33,13 @@ def test_a_database_that_is_not_this_releases_is_refused_untouched(db_path, chan
     assert db_path.read_bytes() == before
 
 
+def test_an_old_sqlite_is_named_before_anything_is_created(db_path, monkeypatch, cli):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InputError, match=r"3\.35 or later"):
+        open_database(db_path, create=True)
+    assert (db_path.exists(), cli("check").exit_code) == (False, 2)
+
+
 def test_a_wrong_path_is_named_and_nothing_is_created(db_path):
     with pytest.raises(InputError, match="no database at"):
         open_database(db_path)
