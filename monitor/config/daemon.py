@@ -99,6 +99,9 @@ class KafkaSettings(Section):
     refresh: Duration = "10s"
     """How often to look for new partitions."""
 
+    max_idle: Duration = "3m"
+    """An idle connection is closed, and metadata read anew, after this. Azure drops one that idles for 4m."""
+
     @field_validator("token_url")
     @classmethod
     def _plain_url(cls, url: str | None) -> str | None:
@@ -167,8 +170,9 @@ class WebSettings(Section):
     personal_tokens: tuple[str, ...] = Field(default=(), examples=[["on-call", "*@example.org"]])
     """Names of tokens that are one person's, with "*" as a wildcard. Other labellers are asked their name."""
 
-    allowed_hosts: tuple[str, ...] = Field(default=(), examples=[["rag-monitor.example.org"]])
-    """Names that the page and the API answer to, beside localhost and IP addresses. "*." is a wildcard."""
+    allowed_hosts: tuple[str, ...] = ("rag-monitor",)
+    """Names that the page and the API answer to, beside localhost and IP addresses. "*." is a wildcard.
+    The default is the service's name in Compose and Kubernetes."""
 
     @field_validator("allowed_hosts")
     @classmethod
@@ -186,6 +190,15 @@ class WorkerSettings(Section):
 
     scores_topic: str = Field(default="rag-scores", pattern=r"^[A-Za-z0-9._-]+$")
     """Where workers publish, on the source's cluster. It must exist. A `run` that reads it loads no model."""
+
+    compression: Literal["lz4", "gzip", "snappy", "zstd", "none"] = "lz4"
+    """Of what workers publish: lz4, gzip, snappy, zstd or none. Azure Event Hubs needs gzip or none."""
+
+    max_request_bytes: int = Field(default=64 << 20, ge=500_000)
+    """An event whose report is larger before compression is rejected. Azure Event Hubs needs 1000000."""
+
+    publish_timeout: Duration = "10s"
+    """How long the broker may take to confirm a report, which is then sent again. Azure advises 60s."""
 
     group: str = Field(default="rag-monitor", min_length=1)
     """The consumer group. Its workers share the partitions."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 
+from monitor.config import seconds
 from monitor.config.daemon import KafkaSettings, split_address
 from monitor.errors import InputError
 from monitor.sources.kafka_login import login_options
@@ -47,10 +48,13 @@ class KafkaAddress:
 
 def client_options(address: KafkaAddress, settings: KafkaSettings) -> dict[str, Any]:
     """Keyword arguments for any aiokafka client."""
+    idle_ms = int(seconds(settings.max_idle) * 1000)
     options: dict[str, Any] = {
         "bootstrap_servers": list(address.servers),
         "client_id": "rag-monitor",
         "security_protocol": settings.security_protocol,
+        "connections_max_idle_ms": idle_ms,
+        "metadata_max_age_ms": idle_ms,
     }
     if settings.security_protocol.endswith("SSL"):
         options["ssl_context"] = _tls_context(settings)

@@ -44,7 +44,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         """Faust's default consumer would read aborted transactions, and let the broker create topics."""
         session_ms = int(seconds(self.app.worker.session_timeout) * 1000)
         consumer = AIOKafkaConsumer(
-            **self.app.client_options,
+            **self.app.client_options | {"metadata_max_age_ms": _METADATA_SECONDS * 1000},
             group_id=self.app.worker.group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
@@ -54,7 +54,6 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(3000, session_ms // 4),
             request_timeout_ms=session_ms + 10_000,
-            metadata_max_age_ms=_METADATA_SECONDS * 1000,
         )
         create_no_topics(consumer._client)
         return consumer

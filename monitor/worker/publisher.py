@@ -8,16 +8,17 @@ from typing import Any
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError, TopicAuthorizationFailedError
 
+from monitor.config import seconds
+from monitor.config.daemon import WorkerSettings
 from monitor.daemon.control import Control
 from monitor.errors import InputError, MonitorError
 from monitor.events.event import Rejection
 from monitor.pipeline.worker_messages import VERSION, Progress, Report, Unreadable, WorkerResult, encode
-from monitor.sources.kafka_client import REPORT_HEADER, REQUEST_SECONDS, TOPIC_ID_HEADER, create_no_topics
+from monitor.sources.kafka_client import REPORT_HEADER, TOPIC_ID_HEADER, create_no_topics
 
 log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 256 << 10
-_LARGEST_REQUEST = 64 << 20  # The broker's limit is the one that counts, and it is on compressed bytes.
 _RETRY_SECONDS = 1
 
 
@@ -25,18 +26,22 @@ class Publisher:
     """Delivers at least once. The reports of one source partition go to one partition, in order."""
 
     def __init__(
-        self, options: dict[str, Any], topic: str, control: Control, source_ids: Mapping[str, str]
+        self,
+        options: dict[str, Any],
+        settings: WorkerSettings,
+        control: Control,
+        source_ids: Mapping[str, str],
     ) -> None:
         self._source_ids = source_ids
-        self._topic = topic
+        self._topic = settings.scores_topic
         self._control = control
         self._producer = AIOKafkaProducer(
             **options,
             acks="all",
-            compression_type="lz4",
+            compression_type=None if settings.compression == "none" else settings.compression,
             max_batch_size=_BATCH_BYTES,
-            max_request_size=_LARGEST_REQUEST,
-            request_timeout_ms=REQUEST_SECONDS * 1000,
+            max_request_size=settings.max_request_bytes,
+            request_timeout_ms=int(seconds(settings.publish_timeout) * 1000),
         )
         create_no_topics(self._producer.client)
 
@@ -82,7 +87,8 @@ class Publisher:
             return report
         if len(encode(report)) < _BATCH_BYTES:  # It shared its batch, so the fault is not its own.
             raise InputError(f"raise max.message.bytes of the topic {self._topic} to at least 1 MB")
-        reason = f"with its scores it is larger than max.message.bytes of the topic {self._topic}"
+        limits = f"max.message.bytes of the topic {self._topic}, or worker.max_request_bytes"
+        reason = f"with its scores it is larger than {limits}"
         rejection = Rejection(reason, app=report.app)
         if isinstance(report, WorkerResult):
             rejection = Rejection(reason, report.event.id, report.event.app)

@@ -87,9 +87,7 @@ class Worker:
             await self._until_stopped(asyncio.gather(self._load_judges(), self._wait_for_kafka()))
             if not self.control.running:
                 return
-            self._publisher = Publisher(
-                self._options, settings.worker.scores_topic, self.control, self._topic_ids
-            )
+            self._publisher = Publisher(self._options, settings.worker, self.control, self._topic_ids)
             self._group = Group(self._options, settings, self._topic_ids)
             stack.push_async_callback(lambda: _with_timeout(self._publisher.close()))
             stack.push_async_callback(lambda: _with_timeout(self._group.leave()))

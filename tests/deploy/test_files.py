@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import kubernetes_validate
@@ -61,6 +62,15 @@ def test_a_manifest_is_valid_and_fits_the_program(name, monkeypatch):
     settings = load_settings(file.with_name("config.toml"))
     listen = settings.web.listen if name == "daemon" else settings.worker.listen
     assert listen == f"0.0.0.0:{container['ports'][0]['containerPort']}"
+
+
+@pytest.mark.parametrize("folder", [".", "deploy/kubernetes/daemon", "deploy/kubernetes/workers"])
+def test_the_api_answers_at_its_services_names(folder):
+    """Compose mounts the repository's own config.toml."""
+    in_a_cluster = ["rag-monitor.default", "rag-monitor.rag.svc", "rag-monitor.rag.svc.cluster.local"]
+    allowed = load_settings(ROOT / folder / "config.toml").web.allowed_hosts
+    for host in ["rag-monitor", *(in_a_cluster if folder != "." else ())]:
+        assert any(fnmatchcase(host, each) for each in allowed), host
 
 
 def test_the_image_is_built_from_files_that_exist_and_are_not_ignored():
