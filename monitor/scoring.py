@@ -31,10 +31,11 @@ def score(records: Iterable[Mapping[str, Any]], *, config: Path | str | None = N
         raise TypeError(f"score takes a list of dicts or a DataFrame, not one {type(records).__name__}")
     settings = load_settings(Path(config) if config else None)
     parser, now = EventParser(settings.events), time.time()
-    parsed = (
-        (f"record {number}", parser.from_mapping(row, default_id=f"record-{number}", default_timestamp=now))
+    read = (
+        (f"record {number}", parser.read_mapping(row, default_id=f"record-{number}", default_timestamp=now))
         for number, row in enumerate(_rows(records), 1)
     )
+    parsed = ((position, outcome) for position, outcome, _ in parser.joined(read, now))
     with _judging:
         return list(scored_lines(parsed, settings))
 

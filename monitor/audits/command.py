@@ -58,11 +58,11 @@ class AuditResult:
 
 
 def from_file(path: Path, settings: Settings, sample: int | None) -> Selection:
-    events, rejections = {}, []
+    events, numbers, rejections = {}, {}, []
     for number, (position, record) in enumerate(read_events(path, settings.events, strict_labels=False), 1):
         if isinstance(record, Event):
-            events[number] = record
-        else:
+            events[number], numbers[position] = record, number
+        elif not record.is_step:
             rejections.append(f"{position}: {record.reason}")
     if not events:
         raise InputError("\n  ".join([f"{path} holds no events", *rejections[:_REJECTIONS_SHOWN]]))
@@ -70,9 +70,9 @@ def from_file(path: Path, settings: Settings, sample: int | None) -> Selection:
         shown = "\n  ".join(rejections[:_REJECTIONS_SHOWN])
         log.warning("records that are no events and are left out: %d\n  %s", len(rejections), shown)
     if settings.evaluators.criteria and path.is_file():  # The parser does not know the criteria.
-        for number, row in enumerate(read_rows(path, settings.events), 1):
+        for row in read_rows(path, settings.events):
             with suppress(BadRecordError):
-                if number in events:
+                if number := numbers.get(row.position, 0):
                     given = read_labels(row.fields, settings.own_dimensions)
                     events[number] = replace(events[number], labels=given)
     if sample:

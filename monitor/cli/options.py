@@ -35,6 +35,23 @@ since_option = click.option(
 )
 
 
+def _as_settings(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    split = [pair.partition("=") for pair in pairs]
+    if not all(name and path for name, _, path in split):
+        raise click.BadParameter("expected FIELD=NAME, such as query=Frage")
+    return {f"events.fields.{name.strip()}": path for name, _, path in split}
+
+
+field_option = click.option(
+    "--field",
+    "fields",
+    metavar="FIELD=NAME",
+    multiple=True,
+    callback=_as_settings,
+    help="The column or path that holds a field, such as query=Frage.  [default: events.fields]",
+)
+
+
 @dataclass
 class Store:
     """A command's settings and database. Each loads at first use, so that bad usage is reported first."""

@@ -36,6 +36,7 @@ EventField = Literal[
     "latency_ms",
     "cost",
 ]
+DateOrder = Literal["day_first", "month_first"]
 # A dimension's name is also a column of labels, so it may not be one that gold files already use.
 # The last six fields stay allowed, so that a criterion such as `cost` keeps its name.
 _TAKEN = {
@@ -61,7 +62,7 @@ class EventSettings(Section):
         default={}, examples=[{"answer": "reply.text", "contexts": "search.hits.*.body"}]
     )
     """Where your records keep each field, as a dotted path: a number picks from a list, and * takes it all.
-    The names used by RAGAS, DeepEval, LangChain, LlamaIndex and ARES need no entry."""
+    The names used by RAGAS, DeepEval, LangChain, LlamaIndex, ARES and common gateways need no entry."""
 
     dimensions: dict[str, str] = Field(default={}, examples=[{"safety": "The answer could harm nobody."}])
     """Dimensions of your own, each with what a good answer is like. Your records bring their `scores`."""
@@ -71,6 +72,9 @@ class EventSettings(Section):
 
     timezone: str = "UTC"
     """The zone of timestamps that name none, such as Europe/Oslo."""
+
+    date_order: DateOrder | None = Field(default=None, examples=["day_first"])
+    """How to read a date such as 01/02/2026: day_first or month_first. Left out, the file's dates tell."""
 
     max_record_bytes: int = Field(default=8_000_000, ge=1)
     """Larger records are rejected."""

@@ -64,3 +64,4 @@ class Rejection:
     id: str | None = None  # The record's own, where it could be read.
     app: str = DEFAULT_APP
     feedback: float | None = None  # Set where the record is only feedback on the event with that id.
+    is_step: bool = False  # It is a step on the way to an answer, such as a call to a tool, and no fault.

@@ -101,6 +101,12 @@ class FieldFinder:
         return _Layout(tuple(item for item in candidates.items() if item[1]), flattened)
 
 
+def first_at(value: Any, paths: str) -> Any:
+    """The first value that is not blank at any of these dotted paths, which spaces separate."""
+    found = (follow(value, path.split(".")) for path in paths.split())
+    return next((each for each in found if not is_blank(each)), None)
+
+
 def follow(value: Any, steps: Sequence[str]) -> Any:
     """The value at a dotted path, or None."""
     if not steps:

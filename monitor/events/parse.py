@@ -4,24 +4,31 @@ import json
 import logging
 import re
 import traceback
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from monitor.config.events import EventField, EventSettings
 from monitor.events.avro import FramedDecoder, RegistryUnavailableError, is_framed
 from monitor.events.event import DEFAULT_APP, Event, Rejection
-from monitor.events.fields import NAMES, folded
+from monitor.events.fields import NAMES, FieldFinder, folded
+from monitor.events.otel.exports import ExportReader
 from monitor.events.otel.joining import Trace
-from monitor.events.otel.otlp import json_spans, protobuf_spans
+from monitor.events.otel.otlp import Span, json_spans, protobuf_spans
 from monitor.events.otel.spans import SpanPart, span_parts
-from monitor.events.records import RecordReader, too_large
+from monitor.events.records import ONLY_A_STEP, RecordReader, too_large
 from monitor.events.redaction import Redactor
 from monitor.events.values import BadRecordError, kind_of, load_json, plain, unpacked
+from monitor.events.vendors import without_envelope
 
-__all__ = ["EventParser", "RegistryUnavailableError"]
+__all__ = ["EventParser", "Parsed", "RegistryUnavailableError"]
 
 log = logging.getLogger(__name__)
 
+Parsed = Event | Rejection | list[SpanPart]
+Place = TypeVar("Place")
+
+_OPEN_TRACES = 5_000
 _KEY_FIELDS: tuple[EventField, ...] = ("id", "app", "timestamp")
 _OTLP_JSON = re.compile(rb'\s*\{\s*"resourceSpans"')
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -38,6 +45,8 @@ class EventParser:
         self._redactor = Redactor(settings)
         self._framed = FramedDecoder(settings)
         self._records = RecordReader(settings, self._redactor, strict_labels=strict_labels)
+        self._finder = FieldFinder(settings.fields)
+        self._exports = ExportReader(settings)
         self._unmasked = {
             name
             for field in _KEY_FIELDS
@@ -49,23 +58,21 @@ class EventParser:
 
     def read(
         self, raw: bytes, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
-    ) -> Event | Rejection | list[SpanPart]:
-        """One message of any format. OTLP gives parts of any number of traces, or none, for `join`."""
+    ) -> Parsed:
+        """One message of any format. Spans give parts of any number of traces, or none, for `join`."""
         try:
             spans = protobuf_spans(raw)
-            if not (spans and any(span.has_valid_ids for span in spans)):
-                # A batch of spans holds many records, and each meets the limit when it is joined.
-                if len(raw) > self._settings.max_record_bytes and not _OTLP_JSON.match(raw):
-                    raise BadRecordError(too_large(self._settings))
-                record = self._decode(raw)
-                spans = json_spans(record)
-            if spans is not None:
-                return span_parts(spans, self._settings.fields, self._redactor)
+            if spans and any(span.has_valid_ids for span in spans):
+                return self._parts(spans)
+            # A batch of spans holds many records, and each meets the limit when it is joined.
+            if len(raw) > self._settings.max_record_bytes and not _OTLP_JSON.match(raw):
+                raise BadRecordError(too_large(self._settings))
+            record = self._decode(raw)
         except RegistryUnavailableError:
             raise
         except Exception as error:
             return self._rejection(error, default_app)
-        return self.from_mapping(
+        return self.read_mapping(
             record, default_id=default_id, default_timestamp=default_timestamp, default_app=default_app
         )
 
@@ -91,17 +98,70 @@ class EventParser:
             reason = trace.shortfall(record)
         except Exception as error:
             return self._rejection(error, default_app)
+        if reason and trace.is_step:
+            return Rejection(ONLY_A_STEP, outcome.id, outcome.app, is_step=True)
         return Rejection(reason, outcome.id, outcome.app) if reason else outcome
 
     def from_mapping(
         self, record: object, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
     ) -> Event | Rejection:
+        """One record by itself, which may hold a whole trace."""
         if not isinstance(record, Mapping):
             return Rejection(f"the record is {kind_of(record)}, not an object", app=default_app)
         try:
+            record = without_envelope(record, self._finder)
+            if spans := self._exports.trace(record):
+                return self.join(
+                    self._parts(spans), default_timestamp=default_timestamp, default_app=default_app
+                )
             return self._records.read(record, default_id, default_timestamp, default_app)
         except Exception as error:
             return self._rejection(error, default_app)
+
+    def read_mapping(
+        self, record: object, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
+    ) -> Parsed:
+        """As `read`, for a message that is decoded already."""
+        try:
+            record = without_envelope(record, self._finder)
+            if (spans := json_spans(record)) is not None:
+                return self._parts(spans)
+            if isinstance(record, Mapping) and (span := self._exports.span(record)):
+                return self._parts([span])
+        except Exception as error:
+            return self._rejection(error, default_app)
+        return self.from_mapping(
+            record, default_id=default_id, default_timestamp=default_timestamp, default_app=default_app
+        )
+
+    def joined(
+        self,
+        read: Iterable[tuple[Place, Parsed]],
+        now: float,
+        app_of: Callable[[Place], str] = lambda _: DEFAULT_APP,
+    ) -> Iterator[tuple[Place, Event | Rejection, Trace | None]]:
+        """Joins the traces among a file's records, each at the place of its first span.
+
+        Memory is bounded, as a trace is taken as it is once many later ones have begun."""
+        traces: OrderedDict[str, tuple[Place, list[SpanPart]]] = OrderedDict()
+
+        def oldest(left: int) -> Iterator[tuple[Place, Event | Rejection, Trace]]:
+            while len(traces) > left:
+                place, parts = traces.popitem(last=False)[1]
+                if (trace := Trace(parts)).is_rag:
+                    yield place, self.join(parts, default_timestamp=now, default_app=app_of(place)), trace
+
+        for place, parsed in read:
+            if isinstance(parsed, list):
+                for part in parsed:
+                    traces.setdefault(part.trace_id, (place, []))[1].append(part)
+                yield from oldest(_OPEN_TRACES)
+            else:
+                yield place, parsed, None
+        yield from oldest(0)
+
+    def _parts(self, spans: Sequence[Span]) -> list[SpanPart]:
+        return span_parts(spans, self._settings.fields, self._redactor)
 
     def redact_raw(self, raw: bytes) -> bytes:
         """The redacted bytes to keep for a rejected record. If it decodes they are JSON, fit for a retry."""
@@ -124,9 +184,7 @@ class EventParser:
     def _decode(self, raw: bytes) -> Any:
         # A producer that serialises twice sends its JSON inside a JSON text.
         record = unpacked(self._framed.decode(raw) if is_framed(raw) else load_json(raw))
-        if isinstance(record, dict) and record.keys() == {"schema", "payload"}:  # Kafka Connect's envelope.
-            return unpacked(record["payload"])
-        return record
+        return without_envelope(record, self._finder)
 
     def _rejection(self, error: Exception, app: str) -> Rejection:
         if isinstance(error, BadRecordError):

@@ -1,26 +1,21 @@
 """Turns a decoded record into an event."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, get_args
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from monitor.config.events import EventField, EventSettings
-from monitor.events.content.contexts import (
-    context_text,
-    document_id,
-    documents_key,
-    documents_of,
-    documents_within,
-    tool_results,
-)
+from monitor.events.content.calls import handed_in, last_call
+from monitor.events.content.contexts import context_text, document_id, documents_of, tool_results
 from monitor.events.content.reasoning import without_reasoning
 from monitor.events.content.shapes import chat_of, history_of, instructions_of, split_chat, text_of
 from monitor.events.content.unwrapping import unwrapped
 from monitor.events.event import DIMENSIONS, Event, Rejection, RetrievalStatus, Turn
-from monitor.events.fields import FieldFinder, folded, follow
+from monitor.events.evidence import Found, Prompt, holders, unstuffed, with_nested_contexts, without_sources
+from monitor.events.fields import FieldFinder, folded
 from monitor.events.labels import read_labels
 from monitor.events.redaction import Redactor
 from monitor.events.reported import ReportedReader
@@ -29,17 +24,21 @@ from monitor.events.values import (
     BadRecordError,
     is_blank,
     is_placeholder,
+    is_withheld,
     kind_of,
     listed,
     storable,
     unpacked,
 )
+from monitor.events.vendors import citations_in, is_embedding, sources_in, with_vendor_fields
 
 MAX_LABEL_LENGTH = 100  # Of an app or a variant, which become metric labels.
 MAX_ID_LENGTH = 1000
 
-_Found = Mapping[EventField, Any]
-_WITHHELD = re.compile(r"\s*(?:[_\[<*(]+redacted[_\]>*)]+|REDACTED)\s*", re.IGNORECASE)
+ONLY_A_STEP = "it is a step that gives no answer, such as a call to a tool"
+
+_Documents = tuple[tuple[str, ...] | None, list[str | int | None] | None]  # Their texts and ids.
+_WELL_KNOWN = FieldFinder({})
 _STATUSES: dict[str, RetrievalStatus] = {status: status for status in get_args(RetrievalStatus)}
 _ONLY_FEEDBACK = "the record holds only feedback, which `run` adds to the event with its id"
 _LARGEST_EXACT_FLOAT = 2**53
@@ -59,7 +58,7 @@ class RecordReader:
     def read(
         self, record: Mapping[str, Any], default_id: str, default_timestamp: float, default_app: str
     ) -> Event | Rejection:
-        found = self._finder.find(record)
+        found = with_vendor_fields(record, self._finder.find(record))
         own_id, app = None, default_app
         try:
             app = _label(found.get("app"), "app") or default_app
@@ -67,36 +66,38 @@ class RecordReader:
             is_bare = own_id and is_blank(found.get("query")) and is_blank(found.get("answer"))
             if is_bare and (feedback := self._reported.feedback(found)) is not None:
                 return Rejection(_ONLY_FEEDBACK, own_id, app, feedback)
+            call = last_call(found["query"] if _is_whole_chat(found) else found.get("answer"))
+            if call is not None and (answer := handed_in(call)):
+                found["answer"] = answer
+            elif call is not None or is_embedding(record):
+                return Rejection(ONLY_A_STEP, own_id, app, is_step=True)
             return self._event(record, found, own_id or storable(default_id), app, default_timestamp)
         except BadRecordError as error:
             return Rejection(self._clean(str(error)), own_id, app)
 
     def _event(
-        self, record: Mapping[str, Any], found: _Found, event_id: str, app: str, default_timestamp: float
+        self, record: Mapping[str, Any], found: Found, event_id: str, app: str, default_timestamp: float
     ) -> Event:
+        found = with_nested_contexts(_with_request_fields(found))
         query, answer, history = self._conversation(record, found)
-        found = _with_nested_contexts(found)
-        contexts, document_ids = self._contexts(found)
-        if not contexts and (results := _tool_results(record, found)):
-            contexts, document_ids = self._contexts({"contexts": results})
-        instructions = self._instructions(record, found)
-        size = len(query) + len(answer) + len(instructions or "") + sum(map(len, contexts or ()))
-        if size > self._settings.max_record_bytes:
+        prompt, document_ids = self._prompt(record, found, query, history)
+        texts = (prompt.query, answer, prompt.instructions or "", *(prompt.contexts or ()))
+        if sum(map(len, texts)) > self._settings.max_record_bytes:
             raise BadRecordError(too_large(self._settings))
-        clean = self._clean
         return Event(
             id=event_id,
-            query=query,
+            query=prompt.query,
             answer=answer,
-            contexts=contexts,
-            timestamp=read_timestamp(found.get("timestamp"), self._zone) or default_timestamp,
+            contexts=prompt.contexts,
+            timestamp=read_timestamp(found.get("timestamp"), self._zone, self._settings.date_order)
+            or default_timestamp,
             app=app,
             variant=_label(found.get("variant"), "variant"),
             metadata=self._metadata(found.get("metadata")),
             trace_id=read_id(found.get("trace_id"), "trace_id"),
             conversation_id=read_id(found.get("conversation_id"), "conversation_id"),
-            history=tuple(Turn(turn.role, clean(turn.content)) for turn in history),
-            instructions=instructions,
+            history=prompt.history,
+            instructions=prompt.instructions,
             retrieval_query=self._optional_text(found, "retrieval_query"),
             retrieval_status=_retrieval_status(found.get("retrieval_status")),
             reference=self._optional_text(found, "reference"),
@@ -109,7 +110,7 @@ class RecordReader:
             labels=self._labels(record),
         )
 
-    def _conversation(self, record: Mapping[str, Any], found: _Found) -> tuple[str, str, list[Turn]]:
+    def _conversation(self, record: Mapping[str, Any], found: Found) -> tuple[str, str, list[Turn]]:
         query, answer = unwrapped(found.get("query"), "query"), found.get("answer")
         if query is None:
             raise BadRecordError(_missing("query", record, found))
@@ -132,35 +133,54 @@ class RecordReader:
             raise BadRecordError("query is empty")
         return query, answer, history
 
-    def _instructions(self, record: Mapping[str, Any], found: _Found) -> str | None:
+    def _prompt(
+        self, record: Mapping[str, Any], found: Found, query: str, history: list[Turn]
+    ) -> tuple[Prompt, list[str | int | None] | None]:
+        """What the model was given, and the ids of its documents."""
+        contexts, ids = self._contexts(found.get("contexts"))
+        has_own, places, sources = contexts is not None, [], None
+        if not contexts:
+            sources = sources_in(places := holders(record, found))
+            if given := [*(sources or ()), *_tool_results(record, found)]:
+                contexts, ids = self._contexts(given)
+        turns = tuple(Turn(turn.role, self._clean(turn.content)) for turn in history)
+        prompt = Prompt(query, turns, self._instructions(record, found), contexts)
+        prompt = unstuffed(prompt, has_own_contexts=has_own or bool(sources))
+        if prompt.contexts is None:
+            cited, _ = self._contexts(citations_in(places) or sources)
+            prompt = replace(prompt, contexts=cited and tuple(dict.fromkeys(cited)))
+        return prompt, ids
+
+    def _instructions(self, record: Mapping[str, Any], found: Found) -> str | None:
         with suppress(BadRecordError):  # A field named `system` may hold something else.
             if own := self._optional_text(found, "instructions"):
                 return own
             chats = unwrapped(found.get("query"), "query"), found.get("history"), record.get("messages")
-            if text := instructions_of(*chats):
+            if (text := instructions_of(*chats)) and not is_withheld(text):
                 return self._clean(text)
         return None
 
     def _required_text(self, value: Any, field: str) -> str:
         text = _content(text_of(value, field), field)
-        if _WITHHELD.fullmatch(text):
-            raise BadRecordError(f"{field} was redacted before it was logged, so there is nothing to judge")
+        if is_withheld(text):
+            raise BadRecordError(
+                f"{field} was redacted or left out when it was logged, so there is nothing to judge"
+            )
         return self._clean(text)
 
-    def _optional_text(self, found: _Found, field: EventField) -> str | None:
-        if is_blank(value := found.get(field)):
+    def _optional_text(self, found: Found, field: EventField) -> str | None:
+        if is_blank(value := found.get(field)) or value == {}:
             return None
         return self._clean(text_of(value, field)) or None
 
-    def _contexts(self, found: _Found) -> tuple[tuple[str, ...] | None, list[str | int | None] | None]:
-        value = found.get("contexts")
+    def _contexts(self, value: Any) -> _Documents:
         if is_blank(value) and not isinstance(value, str):
             return None, None
         if isinstance(value, bool):
             raise BadRecordError(f"contexts is {kind_of(value)}, not a list of texts")
         documents = documents_of(value, self._settings.max_contexts)
         texts = [self._clean(_content(context_text(document), "contexts")) for document in documents]
-        if any(map(_WITHHELD.fullmatch, texts)):
+        if any(map(is_withheld, texts)):
             return None, None  # Judging by the rest would blame the answer for what the log left out.
         ids = [document_id(document) for document in documents]
         return tuple(text for text in texts if not is_blank(text)), ids if ids and None not in ids else None
@@ -175,7 +195,7 @@ class RecordReader:
     def _metadata(self, value: Any) -> dict[str, Any]:
         if is_blank(value):
             return {}
-        value = unpacked(value)
+        value = without_sources(unpacked(value))
         cleaned = self._redactor.clean_value(value, depth=2)
         return cleaned if isinstance(cleaned, dict) else {"value": cleaned}
 
@@ -187,22 +207,19 @@ class RecordReader:
         return {}
 
 
-def _with_nested_contexts(found: _Found) -> _Found:
-    """Finds a list of contexts beside the answer, among a call's arguments or in the metadata."""
-    if found.get("contexts") is not None:
-        return found
-    for holder in (found.get("answer"), found.get("query"), follow(found.get("query"), ["kwargs"])):
-        if (documents := documents_within(holder)) is not None:
-            return {**found, "contexts": documents}
-    metadata = unpacked(found.get("metadata"))
-    if (key := documents_key(metadata)) is None:
-        return found
-    # They leave the metadata, which is kept for longer than texts are.
-    rest = {name: value for name, value in metadata.items() if name != key}
-    return {**found, "contexts": metadata[key], "metadata": rest}
+def _is_whole_chat(found: Found) -> bool:
+    return found.get("answer") is None and found.get("query") is not None
 
 
-def _tool_results(record: Mapping[str, Any], found: _Found) -> list[str]:
+def _with_request_fields(found: Found) -> Found:
+    """A request that was logged whole holds its system prompt and history beside the question."""
+    if not isinstance(request := unpacked(found.get("query")), Mapping):
+        return found
+    inner = _WELL_KNOWN.find(request)
+    return {name: each for name, each in inner.items() if name in ("instructions", "history")} | dict(found)
+
+
+def _tool_results(record: Mapping[str, Any], found: Found) -> list[str]:
     chats = (found.get("history"), found.get("query"), record.get("messages"), found.get("answer"))
     return list(dict.fromkeys(text for chat in chats for text in tool_results(chat)))
 
@@ -244,11 +261,12 @@ def _label(value: object, field: str) -> str | None:
     return text
 
 
-def _missing(field: EventField, record: Mapping[str, Any], found: _Found) -> str:
+def _missing(field: EventField, record: Mapping[str, Any], found: Found) -> str:
     if field in found:
         return f"{field} is null"
     return (
-        f"no {field} among the fields seen ({listed(record)}): map it with the setting events.fields.{field}"
+        f"no {field} among the fields seen ({listed(record)}): "
+        f"map it with the setting events.fields.{field}, or with --field {field}=NAME"
     )
 
 

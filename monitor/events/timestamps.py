@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from dateutil import parser as dates
 
+from monitor.config.events import DateOrder
 from monitor.events.values import BadRecordError, is_blank
 from monitor.times import DAY
 
@@ -14,6 +15,8 @@ _SMALLEST_IN_A_FINER_UNIT = 1e11
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE]\+?[0-9]+)?")
 _COMPACT_DATE = re.compile(r"(20[0-9]{2}[01][0-9][0-3][0-9])([0-2][0-9][0-5][0-9][0-5][0-9])?")
 _YEAR_FIRST = re.compile(r"[0-9]{4}")
+_SLASHED = re.compile(r"\s*([0-9]{1,2})[/-]([0-9]{1,2})[/-]([0-9]{4}|[0-9]{2})(?![0-9])")
+_MONTHS = 12
 _DOTTED = re.compile(r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}")
 # Go and JavaScript print a zone's name beside its offset. dateutil would read GMT+0100 as an hour behind.
 _ZONE_NAME_BESIDE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-][0-9])|(?<=[+-][0-9]{4}) [A-Z(].*")
@@ -24,12 +27,17 @@ _LONGEST = 100
 _EXPECTED = "write ISO 8601, such as 2026-01-31T09:30:00Z, or epoch seconds to nanoseconds"
 
 
-def read_timestamp(value: object, zone: tzinfo) -> float | None:
+def read_timestamp(value: object, zone: tzinfo, order: DateOrder | None = None) -> float | None:
     """None where it is blank, or the zero that Go and protobuf write for an unset time."""
     if is_blank(value):
         return None
     if isinstance(value, str) and len(value) <= _LONGEST:
-        value = _from_text(value.strip())
+        if order is None and len(date_orders(value)) > 1:
+            raise BadRecordError(
+                "timestamp may have the day or the month first: "
+                f"set events.date_order to day_first or month_first, or {_EXPECTED}"
+            )
+        value = _from_text((year_first(value, order) if order else value).strip())
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
@@ -38,6 +46,21 @@ def read_timestamp(value: object, zone: tzinfo) -> float | None:
     else:
         raise BadRecordError(f"timestamp is not a time: {_EXPECTED}")
     return min(seconds, _LATEST) if seconds > 0 else None
+
+
+def date_orders(value: object) -> set[DateOrder]:
+    """The orders in which a date such as 01/02/2026 can be read. Empty where the order is no matter."""
+    if not (isinstance(value, str) and (match := _SLASHED.match(value))) or int(match[1]) == int(match[2]):
+        return set()
+    months: dict[DateOrder, str] = {"day_first": match[2], "month_first": match[1]}
+    return {order for order, month in months.items() if int(month) <= _MONTHS}
+
+
+def year_first(text: str, order: DateOrder) -> str:
+    if not (match := _SLASHED.match(text)):
+        return text
+    day, month = (match[1], match[2]) if order == "day_first" else (match[2], match[1])
+    return f"{match[3] if len(match[3]) == 4 else '20' + match[3]}-{month:0>2}-{day:0>2}{text[match.end() :]}"
 
 
 def _from_epoch(number: float) -> float:

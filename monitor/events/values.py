@@ -34,6 +34,14 @@ _PLACEHOLDER = re.compile(
     r"|(?:[a-z]\w*+\.){2,}+[A-Z][\w$]*+@[0-9a-f]{6,8}",  # Java's.
     re.DOTALL,
 )
+# What tracers, gateways and scrubbers log in place of a text that they leave out.
+_WITHHELD = re.compile(
+    r"[_\[<*(]++(?:redacted|omitted|filtered|masked|hidden|scrubbed|truncated)[_\]>*)]++|REDACTED"
+    r"|[\[<]++(?:(?:fully )?masked|redacted|scrubbed|truncated|omitted) (?:due to|by|for) [^\]>]{1,80}[\]>]++"
+    r"|redacted[-_]by[-_]\w++|\*{3,}+",
+    re.IGNORECASE,
+)
+WITHHELD = "[omitted]"
 
 
 class BadRecordError(ValueError):
@@ -122,6 +130,10 @@ def is_printed_object(text: str) -> bool:
 def is_placeholder(text: str) -> bool:
     """True for what is printed for an object that does not show its content, such as a stream."""
     return bool(_PLACEHOLDER.fullmatch(text.strip()))
+
+
+def is_withheld(text: str) -> bool:
+    return bool(_WITHHELD.fullmatch(text.strip()))
 
 
 def _python_value(node: ast.expr) -> Any:

@@ -24,6 +24,7 @@ _IRREGULARITIES = {
     "redelivered": "Further reports of workers on a record that was already counted, which were dropped.",
     "other_judge": "Events that a worker scored with another judge than the active one.",
     "feedback": "Records that held only feedback on an event, and so have no outcome.",
+    "step": "Records of a step that gives no answer, such as a call to a tool, which have no outcome.",
     "rejected_label": "Records of the labels topic that could not be read.",
 }
 

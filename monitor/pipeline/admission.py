@@ -11,7 +11,7 @@ from sqlite_utils import Database
 
 from monitor.config import Settings, seconds
 from monitor.events.event import Event, Rejection
-from monitor.events.parse import EventParser
+from monitor.events.parse import EventParser, Parsed
 from monitor.labels.messages import parse_labels
 from monitor.labels.record import record_labels
 from monitor.pipeline import from_workers, worker_messages
@@ -20,7 +20,7 @@ from monitor.pipeline.isolation import Failure
 from monitor.pipeline.load_shedding import is_drawn
 from monitor.pipeline.outcomes import Outcome, store_outcomes
 from monitor.pipeline.screening import Entry, within_app_limit, without_future_times
-from monitor.pipeline.traces import Parsed, TraceJoiner
+from monitor.pipeline.traces import TraceJoiner
 from monitor.pipeline.watermark import Seen
 from monitor.pipeline.worker_messages import Failed, Progress, Report, SampledOut, Scored
 from monitor.sources.source import Chunk, Record
@@ -142,6 +142,10 @@ class Admission:
                 reported.add_feedback(db, parsed.app, parsed.id, parsed.feedback, now)
                 counted[parsed.app, "feedback"] += 1
                 admitted.receipts.append(Receipt(parsed.id, "accepted"))
+                continue
+            if isinstance(parsed, Rejection) and parsed.is_step:
+                counted[parsed.app, "step"] += 1
+                admitted.receipts.append(Receipt(parsed.id or record.id, "accepted", parsed.reason))
                 continue
             if isinstance(parsed, Rejection):
                 receipt = self._reject(db, record, parsed, now)

@@ -8,10 +8,10 @@ from sqlite_utils import Database
 
 from monitor.config import Settings
 from monitor.events.event import Event
+from monitor.events.parse import Parsed
 from monitor.pipeline.deliveries import Deliveries
 from monitor.pipeline.outcomes import Outcome, store_outcomes
 from monitor.pipeline.screening import Entry
-from monitor.pipeline.traces import Parsed
 from monitor.pipeline.worker_messages import (
     Failed,
     Lost,

@@ -10,7 +10,6 @@ from monitor.config import Settings
 from monitor.events.event import Event, Rejection
 from monitor.events.otel.joining import Trace
 from monitor.events.otel.otlp import protobuf_spans
-from monitor.events.otel.spans import SpanPart
 from monitor.events.parse import EventParser
 from monitor.pipeline.admission import Admission
 from monitor.sources import open_source
@@ -19,7 +18,6 @@ from monitor.store import state
 from monitor.store.database import open_database
 
 _SAMPLE = 100
-_OPEN_TRACES = 5_000
 _RECORDS_A_READ = 10  # Few, so that every partition gets a turn.
 _TIMEOUT_SECONDS = 15
 _LARGEST_REQUEST = 16_000_000
@@ -69,26 +67,12 @@ async def preview(settings: Settings) -> Preview:
 
 
 def readings(records: Iterable[Record], settings: Settings, now: float) -> Iterator[Reading]:
-    """In bounded memory: a trace is taken as it is once many later ones have begun."""
-    admission, parser = Admission(settings), EventParser(settings.events)
-    traces: dict[str, tuple[Record, list[SpanPart]]] = {}
-
-    def oldest_traces(left: int) -> Iterator[Reading]:
-        while len(traces) > left:
-            record, parts = traces.pop(next(iter(traces)))
-            if (trace := Trace(parts)).is_rag:
-                yield Reading(
-                    record, parser.join(parts, default_timestamp=now, default_app=record.app), trace
-                )
-
-    for record in records:
-        if isinstance(parsed := admission.read(record, now), list):
-            for part in parsed:
-                traces.setdefault(part.trace_id, (record, []))[1].append(part)
-            yield from oldest_traces(_OPEN_TRACES)
-        else:
-            yield Reading(record, parsed)
-    yield from oldest_traces(0)
+    """Steps that give no answer are left out, as they are neither events nor faults."""
+    admission = Admission(settings)
+    read = ((record, admission.read(record, now)) for record in records)
+    for record, outcome, trace in EventParser(settings.events).joined(read, now, lambda record: record.app):
+        if not (isinstance(outcome, Rejection) and outcome.is_step):
+            yield Reading(record, outcome, trace)
 
 
 def _saved_request(settings: Settings) -> Record | None:

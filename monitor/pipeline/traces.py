@@ -7,15 +7,12 @@ from dataclasses import replace
 
 from sqlite_utils import Database
 
-from monitor.events.event import Event, Rejection
 from monitor.events.otel.joining import Trace
 from monitor.events.otel.spans import SpanPart
-from monitor.events.parse import EventParser
+from monitor.events.parse import EventParser, Parsed
 from monitor.pipeline.screening import Entry
 from monitor.sources.source import Record
 from monitor.store.intake import counts, queue, spans
-
-Parsed = Event | Rejection | list[SpanPart]
 
 _SPANS_AT_ONCE = 1_000
 

@@ -148,7 +148,7 @@ def _to_json(value: Any) -> object:
     if isinstance(value, Event):
         given = {name: getattr(value, name) for name in _EVENT_DEFAULTS}
         return {name: each for name, each in given.items() if each != _EVENT_DEFAULTS[name]}
-    if isinstance(value, Rejection) and value.feedback is None:
+    if isinstance(value, Rejection) and value.feedback is None and not value.is_step:
         return {"reason": value.reason, "id": value.id, "app": value.app}
     if isinstance(value, Struct):
         return msgspec.structs.asdict(value)

@@ -84,10 +84,10 @@ def read_all(records: Records, settings: Settings) -> list[Event]:
     events: dict[tuple[str, str, str | None], Event] = {}
     errors = []
     for position, outcome in outcomes:
-        if isinstance(outcome, Rejection):
-            errors.append(f"  {position}: {outcome.reason}")
-        else:
+        if not isinstance(outcome, Rejection):
             events.setdefault((outcome.app, outcome.id, outcome.variant), outcome)
+        elif not outcome.is_step:
+            errors.append(f"  {position}: {outcome.reason}")
     if errors:
         raise InputError(
             "\n".join([f"cannot read all of {name} ({len(errors)} at fault):", *errors[:_ERRORS_SHOWN]])

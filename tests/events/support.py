@@ -1,11 +1,13 @@
 import json
 import sqlite3
 from dataclasses import asdict
+from pathlib import Path
 
 from monitor.config.events import EventSettings
 from monitor.events.event import Event, Rejection
 from monitor.events.parse import EventParser
 
+VENDORS = Path(__file__).parent / "cases/vendors"
 QUERY = "When does the library open on Sundays?"
 CONTEXTS = ["On Sundays the library opens at noon.", "Members may borrow ten books."]
 ANSWER = "It opens at noon."
@@ -26,6 +28,10 @@ def reason(record, **settings):
     outcome = parse(record, **settings)
     assert isinstance(outcome, Rejection), outcome
     return outcome.reason
+
+
+def texts(event):
+    return event.query, None if event.contexts is None else list(event.contexts), event.answer
 
 
 def assert_storable(outcome):

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import threading
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import openpyxl
@@ -15,6 +15,7 @@ from monitor.errors import InputError
 from monitor.events.event import Event, Rejection
 from monitor.events.files.reader import Row, read_events, read_rows
 from monitor.events.labels import read_labels
+from tests.events.support import VENDORS
 
 HEADER = ["id", "timestamp", "query", "contexts", "answer", "answer_relevance"]
 ROWS = [
@@ -169,6 +170,43 @@ def test_numbered_context_columns_and_long_cells():
 def test_the_users_own_column_names():
     [event] = outcomes("a.csv", "Title\nFrage;Antwort\nq;a\n", fields={"query": "frage", "answer": "Antwort"})
     assert (event.query, event.answer) == ("q", "a")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_an_unfamiliar_header_is_listed_with_the_flags_that_map_it(name, cli):
+    rows = [["Chats of May"], ["Frage", "Antwort", "Belege"], *[["Wann, bitte?", "Um zwölf.", ""]] * 2]
+    saved(name, table(rows, delimiter=";") if name == "a.csv" else workbook(Chats=rows))
+    refused = cli("check", "--source", name)
+    assert refused.exit_code == 2
+    assert "Frage, Antwort, Belege. Map them with --field query=COLUMN" in refused.stderr
+    mapped = cli("check", "--source", name, "--field", "query=Frage", "--field", "answer=Antwort")
+    assert "Um zwölf." in mapped.stdout
+    for wrong in ("query", "qery=Frage"):
+        assert cli("check", "--source", name, "--field", wrong).exit_code == 2
+
+
+def days(events):
+    return [f"{datetime.fromtimestamp(event.timestamp, UTC):%m-%d}" for event in events]
+
+
+def dated(name, *dates, **settings):
+    records = [{"created_at": date, "query": "q", "answer": "a"} for date in dates]
+    rows = table([list(records[0]), *(record.values() for record in records)])
+    return outcomes(name, rows if name == "a.csv" else "\n".join(map(json.dumps, records)), **settings)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_one_day_over_twelve_settles_every_slash_date(name):
+    assert days(dated(name, "1/2/26 9:30 PM", "2/2/26", "2/13/26")) == ["01-02", "02-02", "02-13"]
+    assert days(dated(name, "13-02-2026", "01-02-2026 09:30")) == ["02-13", "02-01"]
+    for others in (["02/02/2026"], ["13/02/2026", "02/13/2026"]):
+        assert "events.date_order" in dated(name, "01/02/2026", *others)[0].reason
+    assert days(dated(name, "01/02/2026", "03/02/2026", date_order="day_first")) == ["02-01", "02-03"]
+
+
+def test_a_month_of_slash_dates():
+    events = [event for _, event in read_events(VENDORS / "slash-dates.csv", EventSettings())]
+    assert days(events) == [f"09-{day:02}" for day in range(1, 31)]
 
 
 def test_rows_of_only_an_id_and_labels():

@@ -15,9 +15,11 @@ from monitor.events.files.reader import read_events
 from monitor.events.otel.joining import Trace
 from tests.events.support import DEFAULTS, RECORD, assert_storable, parser
 from tests.events.test_avro import avro, schema
+from tests.events.test_exports import LANGFUSE, PHOENIX, RUNS
 from tests.events.test_files import SAME_EVENTS
 from tests.events.test_parse import SAME_EVENT
 from tests.events.test_spans import CONVENTIONS
+from tests.events.test_vendors import CASES, SAME
 from tests.events.traces import as_json, as_protobuf, record_rag
 
 seeded = settings(
@@ -26,7 +28,7 @@ seeded = settings(
 
 WORDS = st.sampled_from(
     "role content type text user assistant messages node id choices answer_relevance query answer "  # noqa: SIM905
-    "args kwargs inputs outputs delta tool parts documents".split()
+    "args kwargs inputs outputs delta tool parts documents tool_calls toolResult source name".split()
 )
 AWKWARD = st.sampled_from(
     ["\0", "\ud800", "['a' 'b']", "[f(x=1)]", "{1: 2}", "9999-12-31T23:59:59-23:59", "1e999"]
@@ -43,7 +45,9 @@ MESSAGES = [
     *(json.dumps(record).encode() for record in SAME_EVENT.values() if isinstance(record, dict)),
     *(encode(spans) for spans in TRACES for encode in (as_json, as_protobuf)),
     *[avro()] * 5,
+    *(json.dumps(case["record"]).encode() for case in CASES.values()),
 ]
+EXPORTED = [LANGFUSE, *PHOENIX, *RUNS]
 ATTRIBUTES = ["input.value", "output.value", "metadata", "rag.app", "gen_ai.retrieval.documents"]
 ATTRIBUTES += ["gen_ai.input.messages", "gen_ai.output.messages", "llm.output_messages.0.message.content"]
 ATTRIBUTES += ["traceloop.entity.input", "traceloop.entity.output", "rag.cost", "rag.feedback"]
@@ -89,6 +93,27 @@ def test_any_bytes(reader, raw):
 @given(st.sampled_from([*get_args(EventField), "labels"]), VALUES)
 def test_any_value_in_any_field(reader, field, value):
     check(reader, json.dumps(RECORD | {field: value}).encode())
+
+
+def places(value):
+    """Each (container, key) at any depth."""
+    for key in list(value if isinstance(value, dict) else range(len(value))):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+@seeded
+@given(
+    st.sampled_from([*(case["record"] for case in CASES.values()), *SAME.values(), *EXPORTED]),
+    VALUES,
+    st.data(),
+)
+def test_any_value_anywhere_in_a_vendors_record(reader, record, value, data):
+    record = json.loads(json.dumps(record))
+    holder, key = data.draw(st.sampled_from(list(places(record))))
+    holder[key] = value
+    check(reader, json.dumps(record).encode())
 
 
 @pytest.mark.slow

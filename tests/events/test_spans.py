@@ -6,7 +6,7 @@ import pytest
 from monitor.events.event import Turn
 from monitor.events.otel.joining import Trace
 from monitor.events.otel.spans import SpanPart
-from tests.events.support import ANSWER, CONTEXTS, DEFAULTS, QUERY, RECORD, parser, reason
+from tests.events.support import ANSWER, CONTEXTS, DEFAULTS, QUERY, RECORD, parser, reason, texts
 from tests.events.traces import (
     START,
     Recorder,
@@ -31,10 +31,6 @@ def join(parts, **settings):
 
 def is_complete(parts):
     return Trace(parts).is_complete
-
-
-def texts(event):
-    return event.query, event.contexts and list(event.contexts), event.answer
 
 
 def genai_messages(role, text):

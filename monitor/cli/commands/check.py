@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 from tqdm import tqdm
 
-from monitor.cli.options import config_option, db_option, since_option, source_option
+from monitor.cli.options import config_option, db_option, field_option, since_option, source_option
 from monitor.config import Settings, load_settings, seconds
 from monitor.errors import InputError
 from monitor.events.event import Event, Rejection
@@ -29,13 +29,22 @@ _SHORTEST_SPAN_FOR_A_RATE = HOUR
 @source_option
 @db_option
 @since_option
-def command(config: Path | None, source: str | None, db: Path | None, since: str | None) -> None:
+@field_option
+def command(
+    config: Path | None, source: str | None, db: Path | None, since: str | None, fields: dict[str, str]
+) -> None:
     """Check the settings and the source, and show how records would be read. Stores nothing."""
-    settings = load_settings(config, {"source.url": source, "store.path": db, "source.since": since})
+    settings = load_settings(
+        config, {"source.url": source, "store.path": db, "source.since": since, **fields}
+    )
     if settings.judges.device == "cuda" or (settings.judges.device == "auto" and gpu.is_present()):
         from monitor.judges.models.runtime import Runtime
 
         click.echo(f"The judges would run on: {Runtime.choose(settings.judges).device.type}.")
+
+    from monitor.store.database import require_sqlite
+
+    require_sqlite()
     click.echo("The settings are valid.")
     if not settings.source.url:
         click.echo("No source is set. Give --source to see how its records would be read.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, config_option, json_option, write_output
+from monitor.cli.options import EXISTING_FILE, config_option, field_option, json_option, write_output
 from monitor.config import load_settings, seconds
 from monitor.errors import InputError
 from monitor.terminal import printable
@@ -38,6 +38,7 @@ def _duration(context: click.Context, option: click.Parameter, value: str) -> fl
 )
 @click.option("--sheet", type=_NEW_FILE, help="Only write random events to label, as .xlsx, .csv or .jsonl.")
 @click.option("--labels", type=EXISTING_FILE, help="That sheet, filled in. It turns scores into intervals.")
+@field_option
 @config_option
 def command(
     file: Path,
@@ -47,6 +48,7 @@ def command(
     profile: str | None,
     sheet: Path | None,
     labels: Path | None,
+    fields: dict[str, str],
     config: Path | None,
 ) -> None:
     """Find incidents, new topics, knowledge gaps and the worst answers in a log.
@@ -57,7 +59,7 @@ def command(
         raise click.UsageError("--sheet only writes the sheet: leave out --html, --json and --labels")
     for output in filter(None, (html, sheet)):
         _check_output(output, file, labels)
-    settings = load_settings(config, {"judges.profile": profile})
+    settings = load_settings(config, {"judges.profile": profile, **fields})
 
     from monitor.cli.output.inspection import print_summary
     from monitor.inspection import wording
@@ -67,9 +69,11 @@ def command(
     from monitor.labels.exporting import writer_for
     from monitor.web.rendering import saved_page
 
+    mapped = [f"--field={name.removeprefix('events.fields.')}={path}" for name, path in fields.items()]
+
     def again(*more: object) -> str:
         given = [*(("--config", config) if config else ()), *(("--profile", profile) if profile else ())]
-        return shlex.join(map(str, ["rag-monitor", "inspect", file, *given, *more]))
+        return shlex.join(map(str, ["rag-monitor", "inspect", file, *mapped, *given, *more]))
 
     write_sheet = writer_for(sheet) if sheet else None
     found = read_log(file, settings)
@@ -96,7 +100,7 @@ def command(
             again("--sheet", _new_sheet()),
         )
     elif any(each.estimate for app in inspection.apps for each in app.scores):
-        source = shlex.join(map(str, ["--source", file, *(("--config", config) if config else ())]))
+        source = shlex.join(map(str, ["--source", file, *mapped, *(("--config", config) if config else ())]))
         step = (
             "To be told of the next fall, run the daemon. This shows how it reads",
             f"rag-monitor check {source}",

@@ -5,7 +5,14 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import config_option, db_option, listen_option, since_option, source_option
+from monitor.cli.options import (
+    config_option,
+    db_option,
+    field_option,
+    listen_option,
+    since_option,
+    source_option,
+)
 from monitor.config import load_settings
 
 log = logging.getLogger(__name__)
@@ -20,6 +27,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 @db_option
 @since_option
 @listen_option
+@field_option
 @click.option("--once", is_flag=True, help="Read to the end, score everything, analyse and exit.")
 def command(
     config: Path | None,
@@ -27,11 +35,12 @@ def command(
     db: Path | None,
     since: str | None,
     listen: str | None,
+    fields: dict[str, str],
     once: bool,
 ) -> None:
     """Score events as they come, and export estimates, drift and alerts."""
     flags = {"source.url": source, "store.path": db, "source.since": since, "web.listen": listen}
-    settings = load_settings(config, flags)
+    settings = load_settings(config, flags | fields)
 
     from monitor.daemon.daemon import Daemon
     from monitor.store.database import open_database

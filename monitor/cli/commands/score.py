@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import config_option
+from monitor.cli.options import config_option, field_option
 from monitor.config import load_settings
 from monitor.terminal import progress_bar
 
@@ -16,8 +16,9 @@ log = logging.getLogger(__name__)
 
 @click.command("score")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@field_option
 @config_option
-def command(file: Path, config: Path | None) -> None:
+def command(file: Path, fields: dict[str, str], config: Path | None) -> None:
     """Score each record of a file, with no database.
 
     FILE is JSONL, JSON, CSV, TSV, xlsx or Parquet, and - is standard input. Prints a JSON line for each.
@@ -25,7 +26,7 @@ def command(file: Path, config: Path | None) -> None:
     from monitor.events.files.reader import read_events
     from monitor.scoring import scored_lines
 
-    settings = load_settings(config)
+    settings = load_settings(config, fields)
     counts: Counter[str] = Counter()
     records = read_events(file, settings.events, strict_labels=False)
     with progress_bar("Scoring", unit="records") as bar:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from monitor.events.content.shapes import has_text, role_of, text_of
-from monitor.events.fields import NAMES, folded
+from monitor.events.fields import NAMES, first_at, folded, follow
 from monitor.events.values import (
     MAX_NESTING,
     TOO_DEEP,
+    WITHHELD,
     BadRecordError,
     is_blank,
     kind_of,
@@ -17,11 +18,14 @@ from monitor.events.values import (
     unpacked_object,
 )
 
-_ID_KEYS = ("id", "id_", "node_id", "_id")
+_ID_KEYS = ("id", "id_", "node_id", "_id", "segment_id")
 # An object with no more than these points to a document, and says nothing of its text.
 _POINTER_KEYS = {"id", "nodeid", "docid", "documentid", "chunkid", "score", "distance", "rank", "index"}
 _POINTER_KEYS |= {"metadata", "source", "url", "uri", "title", "page", "type", "embedding"}
-_TOOL_PARTS = ("tool_result", "tool_call_response", "function_call_output")
+_TOOL_PARTS = ("tool_result", "tool-result", "tool_call_response", "function_call_output")
+_UNTYPED_RESULTS = ("functionResponse", "function_response", "toolResult")  # Gemini's and Bedrock's.
+_WRAPPED = ("content", "output", "response", "result", "kwargs", "data", "value", "text", "json")
+_ATTACHMENTS = ("search_result", "document")
 
 
 def documents_of(value: Any, limit: int) -> list[Any]:
@@ -92,7 +96,7 @@ def _as_prose(value: Any) -> str:
 
 
 def tool_results(messages: Any, depth: int = 1) -> Iterator[str]:
-    """What tools returned in a chat, in the shapes of OpenAI, Anthropic, Gemini and LangChain."""
+    """What tools returned in a chat, and the documents attached to it, in any vendor's shape."""
     if depth > MAX_NESTING:
         raise BadRecordError(TOO_DEEP)
     value = unpacked(messages) if depth == 1 else messages
@@ -101,25 +105,51 @@ def tool_results(messages: Any, depth: int = 1) -> Iterator[str]:
             yield from tool_results(each, depth + 1)
     elif not isinstance(value, Mapping):
         return
-    elif isinstance(call := value.get("functionResponse", value.get("function_response")), Mapping):
-        yield from result_texts(call.get("response"))
+    elif name := next((name for name in _UNTYPED_RESULTS if value.get(name)), None):
+        yield from result_texts(first_at(value[name], "response content"))
     elif value.get("type") in _TOOL_PARTS or (role_of(value) == "tool" and "parts" not in value):
         yield from result_texts(value)
+    elif (text := _attached(value)) is not None:
+        yield text
     else:
-        for key in ("messages", "content", "parts"):
+        for key in ("messages", "contents", "input", "content", "parts"):
             yield from tool_results(value.get(key), depth + 1)
 
 
-def result_texts(result: Any) -> list[str]:
+def _attached(part: Mapping[str, Any]) -> str | None:
+    """The text of a document in a message to Anthropic or Bedrock. That of a PDF is not known."""
+    file = part if part.get("type") in _ATTACHMENTS else part.get("document", part.get("searchResult"))
+    if not isinstance(file, Mapping) or "source" not in file:
+        return None
+    is_plain = follow(file, ["source", "type"]) == "text"
+    text = first_at(file, "source.data" if is_plain else "content source.content source.text")
+    return WITHHELD if text is None else text_of(text, "contexts")
+
+
+def result_texts(result: Any, depth: int = 1) -> list[str]:
     """A tool's result, bare or in its message, as a text for each item."""
-    for _ in range(MAX_NESTING):
-        result = unpacked(result)
-        if not isinstance(result, Mapping) or not (role_of(result) or result.get("type") in _TOOL_PARTS):
-            break
-        keys = ("content", "output", "response", "result", "kwargs", "data")
-        result = next((result[key] for key in keys if key in result), None)
+    if depth > MAX_NESTING:
+        raise BadRecordError(TOO_DEEP)
+    if _is_wrapper(result := unpacked(result)):
+        inner = next((result[key] for key in _WRAPPED if key in result), None)
+        return result_texts(inner, depth + 1)
     texts = []
     for item in result if isinstance(result, list | tuple) else [result]:
-        is_passage = isinstance(item, Mapping) and ("page_content" in item or item.get("type") == "text")
-        texts.append(context_text(item) if is_passage else _as_prose(plain(item)))
+        if _is_wrapper(item):
+            texts += result_texts(item, depth + 1)
+        elif isinstance(item, Mapping) and (text := _attached(item)) is not None:
+            texts.append(text)
+        elif isinstance(item, Mapping) and ("page_content" in item or item.get("type") == "text"):
+            texts.append(context_text(item))
+        else:
+            texts.append(_as_prose(plain(item)))
     return [text for text in texts if not is_blank(text)]
+
+
+def _is_wrapper(value: Any) -> bool:
+    if not isinstance(value, Mapping):
+        return False
+    is_typed = value.keys() == {"type", "value"} and value["type"] in ("json", "text", "content")  # Vercel's.
+    is_bare = value.keys() in ({"text"}, {"json"})  # Bedrock's.
+    is_message = bool(role_of(value)) and not value.keys().isdisjoint(_WRAPPED)
+    return is_typed or is_bare or is_message or value.get("type") in _TOOL_PARTS

@@ -16,6 +16,10 @@ _FRAME = re.compile(
     r"</?(?:answer|output|response|final_answer)>"
     r"|<\|(?:return|end|(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>"
 )
+# Open WebUI folds reasoning and calls to tools into the text that it stores.
+_DETAILS = re.compile(
+    r'<details type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>|\Z)', re.DOTALL
+)
 _WORD_BEFORE = re.compile(r"\w ?\Z")
 
 
@@ -23,6 +27,8 @@ def without_reasoning(answer: str) -> str:
     """A block may lack its end, if the reply was cut off, or its start, if the chat template wrote that."""
     if not any(start in answer for start in "<[◁"):  # Far quicker than the search.
         return answer
+    if (unfolded := _DETAILS.sub("", answer)) != answer:
+        answer = unfolded.strip()
     shown: list[str] = []
     position, depth = 0, 0
     for mark in _MARK.finditer(answer):

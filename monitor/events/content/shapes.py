@@ -1,8 +1,9 @@
 """Texts and chat messages, in the shapes that frameworks give them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time
+from itertools import groupby
 from typing import Any
 
 from monitor.events.event import Turn
@@ -20,7 +21,7 @@ from monitor.events.values import (
 _TEXT_KEYS = (
     *("page_content", "pageContent", "text", "content", "parts", "blocks"),
     *("answer", "response", "result", "output_text", "query", "query_str", "question"),
-    *("chunk", "passage", "body", "snippet"),
+    *("chunk", "passage", "body", "snippet", "content_with_weight", "citationsContent", "refusal"),
     *(
         "node",
         "text_resource",
@@ -29,6 +30,8 @@ _TEXT_KEYS = (
         "_source",
         "message",
         "choices",
+        "candidates",
+        "generations",
         "kwargs",
         "data",
     ),
@@ -39,8 +42,11 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
-_TEXT_PARTS = ("text", "input_text", "output_text")
-_GEMINI_TOOL_PARTS = {"functionCall", "functionResponse", "function_call", "function_response"}
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_ALTERNATIVES = ("choices", "candidates", "generations")
+# Gemini's and Bedrock's parts state no type, and are known by their key.
+_OTHER_PARTS = {"functionCall", "functionResponse", "function_call", "function_response", "inlineData"}
+_OTHER_PARTS |= {"toolUse", "toolResult", "reasoningContent", "searchResult", "image", "cachePoint"}
 _SPEAKER = re.compile(r"^(human|user|ai|assistant|system): ?", re.IGNORECASE | re.MULTILINE)
 
 
@@ -61,11 +67,21 @@ def text_of(value: Any, field: str, depth: int = 1) -> str:
                 f"{field} is {kind_of(value)}, and no text: give its path as {field} under [events.fields]"
             )
         key = next((key for key in keys if value[key] is not None), keys[0])
-        inner = value[key][:1] if key == "choices" and isinstance(value[key], list) else value[key]
+        inner = value[key][:1] if key in _ALTERNATIVES and isinstance(value[key], list) else value[key]
         return text_of(inner, field, depth + 1)
     if isinstance(value, list | tuple):
-        return "\n".join(text_of(part, field, depth + 1) for part in value if _is_text_part(part))
+        runs = (run for is_text, run in groupby(value, _is_text_part) if is_text)
+        texts = ([text_of(part, field, depth + 1) for part in run] for run in runs)
+        # A stream or a citation cuts an answer anywhere, also within a word.
+        return "\n".join(("" if field == "answer" and are_pieces(run) else "\n").join(run) for run in texts)
     return _scalar_text(value)
+
+
+def are_pieces(texts: Sequence[str]) -> bool:
+    """Whether the texts were cut from one, and are not whole items such as sentences or names."""
+    if any(is_blank(text) or text != text.strip() for text in texts):
+        return True
+    return not (all(text[0].isupper() for text in texts) or all(text[-1] in ".!?" for text in texts))
 
 
 def _scalar_text(value: Any) -> str:
@@ -84,7 +100,9 @@ def _is_text_part(part: Any) -> bool:
     if not isinstance(part, Mapping) or role_of(part):
         return True
     is_text = part.get("block_type", part.get("type", "text")) in _TEXT_PARTS
-    return is_text and not (part.get("thought") or _GEMINI_TOOL_PARTS & part.keys())
+    is_other = any(part.get(key) is not None for key in _OTHER_PARTS) and part.get("text") is None
+    is_attached = isinstance(file := part.get("document"), Mapping) and "source" in file
+    return is_text and not (part.get("thought") or is_other or is_attached)
 
 
 def chat_of(value: Any, field: str) -> list[Turn] | None:
@@ -92,6 +110,8 @@ def chat_of(value: Any, field: str) -> list[Turn] | None:
     value = unpacked(value)
     if isinstance(value, Mapping):
         value = value.get("messages")
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list) and not role_of(value[0]):
+        value = value[0]  # LangChain passes a batch of chats.
     if not isinstance(value, list | tuple) or not any(map(role_of, value)):
         return None
     return _dialogue(turn for message in value if role_of(message) for turn in _turns(message, field))
@@ -132,7 +152,7 @@ def _turns(message: Any, field: str) -> Iterator[Turn]:
         if not isinstance(message, Mapping):
             yield Turn(role, text_of(message[1], field))
         elif has_text(message):  # A call to a tool has none.
-            yield Turn(role, text_of(message, field))
+            yield Turn(role, text_of(message, "answer" if role == "assistant" else field))
     elif isinstance(message, list | tuple) and len(message) == 2:
         yield Turn("user", text_of(message[0], field))
         yield Turn("assistant", text_of(message[1], field))

@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from monitor.events.content.shapes import has_text, role_of, text_of
+from monitor.events.content.shapes import are_pieces, has_text, role_of, text_of
 from monitor.events.fields import NAMES, folded, follow
-from monitor.events.values import MAX_NESTING, is_blank, unpacked, unpacked_object
+from monitor.events.values import MAX_NESTING, unpacked, unpacked_object
 
 Side = Literal["query", "answer"]
 
 # The keys under which apps and frameworks pass each on, in order of preference.
 _KEYS: dict[Side, tuple[str, ...]] = {
-    "query": (*NAMES["query"], "message", "usermsg", "querybundle", "strorquerybundle", "inputs", "request"),
+    "query": (
+        *NAMES["query"],
+        *("message", "usermsg", "querybundle", "strorquerybundle", "inputs", "request", "contents", "prompt"),
+    ),
     "answer": ("finalanswer", *NAMES["answer"], "generation", "reply", "outputs"),
 }
 # Where a streamed chunk has its text, for OpenAI, Anthropic, Gemini, LlamaIndex and Ollama.
@@ -49,16 +52,22 @@ def _inside(value: Any, side: Side) -> Any:
     return next((by_name[key] for key in _KEYS[side] if key in by_name), None)
 
 
+def server_sent_events(text: str) -> list[Any]:
+    lines = text.splitlines() if text.startswith(("data: {", "event: ")) else ()
+    return [unpacked(line.removeprefix("data: ")) for line in lines if line.startswith("data: {")]
+
+
 def _spelled(text: str, side: Side) -> Any:
     if text.startswith('"'):
         with suppress(ValueError):
             return json.loads(text)
-    if text.startswith("data: {"):  # Server-sent events.
-        events = (line.removeprefix("data: ") for line in text.splitlines() if line.startswith("data: {"))
-        return _inside(list(map(unpacked, events)), side)
+    if events := server_sent_events(text):
+        return _inside(events, side)
     value = unpacked_object(text)
     if isinstance(value, Mapping):
-        is_message = role_of(value) or (value.keys() & {"choices", "messages", "text", "content"})
+        is_message = role_of(value) or (
+            value.keys() & {"choices", "candidates", "messages", "text", "content"}
+        )
         return value if (is_message and has_text(value)) or _inside(value, side) is not None else None
     if isinstance(value, list) and side == "answer":
         # A list of whole items, such as ["red", "green"], may be the answer as the user saw it.
@@ -70,16 +79,15 @@ def _spelled(text: str, side: Side) -> Any:
 def _joined_chunks(chunks: Sequence[Any]) -> str | None:
     chunks = [chunk for chunk in chunks if chunk is not None]
     if chunks and all(isinstance(chunk, str) for chunk in chunks):
-        return None if _are_whole_items(chunks) else "".join(chunks)
-    if not all(isinstance(chunk, Mapping) for chunk in chunks) or not any(map(_is_chunk, chunks)):
+        return "".join(chunks) if are_pieces(chunks) else None
+    if not all(isinstance(chunk, Mapping) for chunk in chunks):
         return None
-    return "".join(map(_chunk_text, chunks))
-
-
-def _are_whole_items(texts: Sequence[str]) -> bool:
-    if any(is_blank(text) or text != text.strip() for text in texts):
-        return False
-    return all(text[0].isupper() for text in texts) or all(text[-1] in ".!?" for text in texts)
+    if any(map(_is_chunk, chunks)):
+        return "".join(map(_chunk_text, chunks))
+    bare = [each.get("content") for each in chunks if each.keys() <= {"role", "content"}]
+    if bare and len(bare) == len(chunks) and all(role_of(each) in (None, "assistant") for each in chunks):
+        return _joined_chunks(bare) if all(isinstance(each, str | None) for each in bare) else None
+    return None
 
 
 def _is_chunk(chunk: Mapping[str, Any]) -> bool:

@@ -5,10 +5,12 @@ import re
 from typing import Any
 
 from monitor.events.fields import NAMES, folded
+from monitor.events.otel.exports import whole_trace
 from monitor.events.values import TOO_DEEP, BadRecordError
+from monitor.events.vendors import vendors_of
 
 _GAP = re.compile(r"[\s,]*")
-_ROW_NAMES = frozenset((*NAMES["query"], *NAMES["answer"], "labels"))
+_ROW_NAMES = frozenset((*NAMES["query"], *NAMES["answer"], "labels", "spankind"))
 
 
 def document_records(text: str) -> list[Any]:
@@ -33,6 +35,8 @@ def document_records(text: str) -> list[Any]:
 
 def _object_records(document: dict[str, Any]) -> list[Any]:
     values = list(document.values())
+    if whole_trace(document):
+        return [document]
     if _is_row(document):
         return _from_columns(document) or [document]
     if isinstance(columns := document.get("columns"), list) and isinstance(
@@ -51,7 +55,9 @@ def _object_records(document: dict[str, Any]) -> list[Any]:
 
 
 def _is_row(value: object) -> bool:
-    return isinstance(value, dict) and any(folded(key) in _ROW_NAMES for key in value)
+    return isinstance(value, dict) and (
+        any(folded(key) in _ROW_NAMES for key in value) or any(vendors_of(value))
+    )
 
 
 def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -18,11 +18,12 @@ from monitor.config.events import EventSettings
 from monitor.errors import InputError
 from monitor.events.event import Event, Rejection
 from monitor.events.fields import folded
+from monitor.events.files.dates import Item, with_dates_settled
 from monitor.events.files.documents import document_records
 from monitor.events.files.encoding import END_OF_FILE, decoded, decoded_file, lines_of
 from monitor.events.files.parquet import parquet_rows
 from monitor.events.files.tables import Row, delimited_rows, workbook_rows
-from monitor.events.parse import EventParser
+from monitor.events.parse import EventParser, Parsed
 from monitor.events.values import BadRecordError, kind_of, load_json, plain, unpacked
 
 __all__ = ["Row", "can_be_followed", "read_events", "read_raw", "read_rows"]
@@ -41,9 +42,6 @@ _OTHER_FORMATS = {
     b"SQLite format 3": "a database, not a table",
 }
 
-# A line of JSONL stays as bytes, so that it meets the same limits as in `run`.
-_Item = Row | tuple[str, bytes]
-
 
 def read_rows(
     path: Path | str, settings: EventSettings | None = None, *, content: bytes | None = None
@@ -52,7 +50,7 @@ def read_rows(
 
     `settings` lets a table's header be found by the user's own column names. With `content`, as of an
     upload, `path` is only the file's name."""
-    for item in _items(Path(path), settings or EventSettings(), content):
+    for item in _dated(Path(path), settings or EventSettings(), content):
         if isinstance(item, Row):
             yield item
             continue
@@ -68,21 +66,25 @@ def read_events(
 ) -> Iterator[tuple[str, Event | Rejection]]:
     """Each record's position and outcome, in order. Raises InputError if the file cannot be read at all.
 
-    A record without an id gets record-N, counting from 1, which is unique in this file alone."""
+    A record without an id gets record-N, counting from 1, which is unique in this file alone. Spans are
+    joined, and a trace comes after the records that follow its first span."""
     parser, now = EventParser(settings, strict_labels=strict_labels), time.time()
-    for number, item in enumerate(_items(Path(path), settings), 1):
-        name = f"record-{number}"
+
+    def parsed(item: Item, name: str) -> tuple[str, Parsed]:
         if not isinstance(item, Row):
-            yield item[0], parser.parse(item[1], default_id=name, default_timestamp=now)
-        elif item.error:
-            yield item.position, Rejection(item.error)
-        else:
-            yield item.position, parser.from_mapping(item.fields, default_id=name, default_timestamp=now)
+            return item[0], parser.read(item[1], default_id=name, default_timestamp=now)
+        if item.error:
+            return item.position, Rejection(item.error)
+        return item.position, parser.read_mapping(item.fields, default_id=name, default_timestamp=now)
+
+    read = (parsed(item, f"record-{number}") for number, item in enumerate(_dated(Path(path), settings), 1))
+    for position, outcome, _ in parser.joined(read, now):
+        yield position, outcome
 
 
 def read_raw(path: Path, settings: EventSettings) -> Iterator[tuple[str, bytes | Rejection]]:
     """Each record's position and its JSON, as a stream would carry it."""
-    for item in _items(path, settings):
+    for item in _dated(path, settings):
         if not isinstance(item, Row):
             yield item
             continue
@@ -108,7 +110,12 @@ def can_be_followed(path: Path, settings: EventSettings) -> bool:
     return not first or not isinstance(first[0], Row) or len(first) == len(lines) == 1
 
 
-def _items(path: Path, settings: EventSettings, content: bytes | None = None) -> Iterator[_Item]:
+def _dated(path: Path, settings: EventSettings, content: bytes | None = None) -> Iterator[Item]:
+    is_pipe = content is None and not path.is_file()
+    return with_dates_settled(_items(path, settings, content), settings, is_endless=is_pipe)
+
+
+def _items(path: Path, settings: EventSettings, content: bytes | None = None) -> Iterator[Item]:
     names = {folded(name) for dotted in settings.fields.values() for name in (dotted, dotted.split(".")[0])}
     try:
         with ExitStack() as stack:
@@ -134,7 +141,7 @@ def _peeked(stream: Any) -> tuple[IO[bytes], bytes]:
     return buffered, buffered.peek(16)
 
 
-def _stream_items(stream: IO[bytes], start: bytes, suffix: str, names: Collection[str]) -> Iterator[_Item]:
+def _stream_items(stream: IO[bytes], start: bytes, suffix: str, names: Collection[str]) -> Iterator[Item]:
     if start.startswith(_XLSX):
         return workbook_rows(stream.read(), names)
     if start.startswith(_PARQUET):
@@ -149,7 +156,7 @@ def _stream_items(stream: IO[bytes], start: bytes, suffix: str, names: Collectio
     return _text_items(lines_of(stream, start), suffix, names)
 
 
-def _text_items(lines: Iterator[bytes], suffix: str, names: Collection[str]) -> Iterator[_Item]:
+def _text_items(lines: Iterator[bytes], suffix: str, names: Collection[str]) -> Iterator[Item]:
     top, filled = [], []
     for line in lines:
         top.append(line)
@@ -189,7 +196,7 @@ def _is_object(line: bytes) -> bool:
     return line.startswith((b"{", b'"{')) and line.endswith((b"}", b'}"'))
 
 
-def _json_lines(lines: Iterator[bytes]) -> Iterator[_Item]:
+def _json_lines(lines: Iterator[bytes]) -> Iterator[Item]:
     for number, line in enumerate(lines, 1):
         if line := line.strip().rstrip(END_OF_FILE):
             with suppress(UnicodeDecodeError):  # Then the parser says which byte is wrong.

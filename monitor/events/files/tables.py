@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+import statistics
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -25,10 +26,6 @@ _NUMBERED_CONTEXT = re.compile(r"(?:retrieved)?(?:context|document|passage|chunk
 _FORMULA = re.compile(r"'*(?:[ \n]*[\t\r]|\s*[=+\-@])")
 _DISARMED_FORMULA = re.compile(rf"^'(?={_FORMULA.pattern})")
 PART = re.compile(r" \(part [0-9]+\)$")  # Ends the name of a column that continues a long text.
-_NO_HEADER = (
-    "found no header row: name the columns, such as query, contexts and answer, "
-    "or map yours under [events.fields]"
-)
 
 _Grid = Sequence[Sequence[Any]]
 
@@ -52,7 +49,7 @@ def delimited_rows(text: IO[str], names: Collection[str]) -> Iterator[Row]:
     known = {each: _find_header(list(_cells(top, each, strict=False)), names)[0] for each in _DELIMITERS}
     delimiter = max(known, key=known.__getitem__)
     if not known[delimiter]:
-        raise BadRecordError(_NO_HEADER)
+        raise BadRecordError(_no_header(list(_cells(top, each, strict=False)) for each in _DELIMITERS))
     return _rows(_split(text, delimiter), names, "row")
 
 
@@ -92,7 +89,7 @@ def workbook_rows(data: bytes, names: Collection[str]) -> Iterator[Row]:
     # A header needs two known names if any sheet has two, as a sheet of notes may well say "Question".
     needed = min(2, max(known.values(), default=0))
     if not needed:
-        raise BadRecordError(_NO_HEADER)
+        raise BadRecordError(_no_header(sheets.values()))
     tables = [title for title in sheets if known[title] >= needed]
     for title, grid in sheets.items():
         if title in tables:
@@ -121,6 +118,22 @@ def _read_sheets(data: bytes) -> dict[str, _Grid]:
     except Exception as error:  # From the zip, XML and workbook layers alike.
         raise BadRecordError(f"it is a zip file, but not a readable xlsx workbook: {error}") from None
     return sheets
+
+
+def _no_header(grids: Iterable[_Grid]) -> str:
+    """The likeliest header is the first row as wide as most rows, in the grid where those are widest."""
+    columns: list[str] = []
+    for grid in grids:
+        rows = [names for cells in grid[:_ROWS_ABOVE_HEADER] if any(names := _stripped(cells))]
+        width = statistics.multimode([0, *map(len, rows)])[-1]
+        likeliest = max(
+            (row for row in rows if len(row) == width), key=lambda row: sum(map(bool, row)), default=[]
+        )
+        columns = max(columns, list(filter(None, likeliest)), key=len)
+    return (
+        f"found no header row with a known name. Its columns seem to be: {listed(columns)}. Map them with "
+        "--field query=COLUMN --field answer=COLUMN --field contexts=COLUMN, or under [events.fields]"
+    )
 
 
 def _is_known(cell: object, names: Collection[str]) -> bool:

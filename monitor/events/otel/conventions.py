@@ -1,12 +1,14 @@
-"""What a span holds, by the conventions of OpenInference, OpenLLMetry and OpenTelemetry's GenAI."""
+"""What a span holds, by the conventions of OpenTelemetry's GenAI and of tracing libraries."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
+from monitor.events.content.calls import handed_in, last_call
 from monitor.events.content.contexts import documents_within, result_texts, tool_results
-from monitor.events.content.shapes import chat_of, instructions_of
+from monitor.events.content.prompts import in_message
+from monitor.events.content.shapes import chat_of, has_text, instructions_of
 from monitor.events.fields import follow
 from monitor.events.otel.otlp import Span
 from monitor.events.otel.payloads import answer_in, asks_for_a_tool, documents_in, question_in
@@ -15,13 +17,34 @@ from monitor.events.values import BadRecordError, unpacked
 # A tool's span is "other", with the field `tool_results`. Workers send roles, so the list is fixed.
 Role = Literal["retriever", "reranker", "model", "chain", "other"]
 
-_KINDS = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type")
+# Where each library states a span's kind, what the step was given, and what it gave back.
+_KINDS = (
+    *("openinference.span.kind", "span_kind", "gen_ai.operation.name", "llm.request.type"),
+    *("ai.operationId", "langfuse.observation.type", "mlflow.spanType", "langsmith.span.kind"),
+)
+_GIVEN = (
+    *("input.value", "traceloop.entity.input", "gen_ai.task.input", "ai.prompt"),
+    *("langfuse.observation.input", "langfuse.trace.input", "mlflow.spanInputs"),
+)
+_GAVE = (
+    *("output.value", "gen_ai.completion", "gen_ai.tool.call.result", "ai.toolCall.result"),
+    *("langfuse.observation.output", "langfuse.trace.output", "mlflow.spanOutputs"),
+)
+_VERCEL_CALLS = ("ai.generatetext", "ai.streamtext", "ai.generateobject", "ai.streamobject")
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("reranker", "rerank"), "reranker"),
     **dict.fromkeys(("retriever", "retrieval", "vector_db_retrieve"), "retriever"),
     **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("generation", "chat_model"), "model"),
+    **{f"{call}.{step}": "model" for call in _VERCEL_CALLS for step in ("dogenerate", "dostream")},
     **dict.fromkeys(("chain", "agent", "invoke_agent", "invoke_workflow", "execute_task"), "chain"),
+    **dict.fromkeys(_VERCEL_CALLS, "chain"),
 }
+_TOOLS = ("tool", "execute_tool", "ai.toolcall")
+_FUNCTIONS = ("span", "unknown")  # The kind of a decorated function, unless its author names another.
+_MODEL_NAMES = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
+_NO_REPLY = re.compile("embed|rerank|guardrail|evaluat|moderat|agent|image|audio|speech")
+_SEARCH = re.compile("retriev|(?<![a-z])search")
 # For spans that state no kind: older instrumentation, or a kind dropped at the SDK's attribute limit.
 _ROLE_PREFIXES: dict[tuple[str, ...], Role] = {
     ("retrieval.documents.", "gen_ai.retrieval.documents"): "retriever",
@@ -32,23 +55,40 @@ _TOOL_CALL = re.compile(r"(?:llm\.output_messages|gen_ai\.completion)\.0\..*(?:t
 
 
 def role_of(span: Span) -> Role:
-    attributes = span.attributes
-    if kind := _first(attributes, *_KINDS):
-        role = _ROLES.get(str(kind).lower(), "other")
+    attributes, kind = span.attributes, _kind(span)
+    if role := _ROLES.get(kind):
         # LlamaIndex's instrumentation also calls the thread that saves a chat's history an LLM.
         return "other" if role == "model" and span.name.endswith("write_response_to_history") else role
+    if is_tool(span):
+        return "other"
+    if _stored_documents(span):
+        return "retriever"
+    if not kind and (role := _role_by_content(span)):
+        return role
+    if kind in _FUNCTIONS or (not kind and "traceloop.span.kind" in attributes):
+        return _role_of_task(span)
+    # A call in a convention that is not known is kept, so that its trace is rejected and not lost.
+    is_call = _first(attributes, *_MODEL_NAMES) and not _NO_REPLY.search(f"{kind} {span.name.lower()}")
+    return "model" if is_call else "other"
+
+
+def _kind(span: Span) -> str:
+    return str(_first(span.attributes, *_KINDS) or "").strip('" ').lower()  # MLflow writes it as JSON.
+
+
+def _role_by_content(span: Span) -> Role | None:
     if any(name in ("gen_ai.choice", "gen_ai.content.completion") for name, _ in span.events):
         return "model"
-    for prefixes, role in _ROLE_PREFIXES.items():
-        if any(key.startswith(prefixes) for key in attributes):
-            return role
-    return _role_of_task(span) if "traceloop.span.kind" in attributes and not is_tool(span) else "other"
+    roles = (
+        role for starts, role in _ROLE_PREFIXES.items() for key in span.attributes if key.startswith(starts)
+    )
+    return next(roles, None)
 
 
 def _role_of_task(span: Span) -> Role:
-    """To OpenLLMetry a step of LlamaIndex or a decorated function is a task, so its name and result tell."""
+    """A decorated function, or to OpenLLMetry a step of LlamaIndex, is known by its name and result."""
     given, gave = map(unpacked, _given_and_gave(span.attributes))
-    if isinstance(gave, list) and "retriev" in span.name.lower():
+    if isinstance(gave, list) and _SEARCH.search(span.name.lower()):
         return "retriever"
     if isinstance(gave, list) and follow(gave, ["0", "node"]) and follow(given, ["nodes"]):
         return "reranker"
@@ -56,8 +96,8 @@ def _role_of_task(span: Span) -> Role:
 
 
 def is_tool(span: Span) -> bool:
-    kind = _first(span.attributes, *_KINDS, "traceloop.span.kind")
-    return str(kind).lower() in ("tool", "execute_tool") or span.name.endswith("Tool.task")
+    kind = _kind(span) or str(span.attributes.get("traceloop.span.kind")).lower()
+    return kind in _TOOLS or span.name.endswith("Tool.task")
 
 
 def content_of(span: Span, role: Role) -> dict[str, Any]:
@@ -71,24 +111,30 @@ def content_of(span: Span, role: Role) -> dict[str, Any]:
         return {"tool_results": [] if span.failed else result_texts(gave)} if is_tool(span) else {}
     if role in ("retriever", "reranker"):
         query = _first(attributes, "gen_ai.retrieval.query.text", "reranker.query") or given
-        documents = None if span.truncated else _documents(attributes, gave)
+        documents = None if span.truncated else _stored_documents(span) or _documents(attributes, gave)
         return {"query": question_in(query)["query"]} | documents_in(documents)
-    messages, replies = (
-        _input_messages(span, attributes),
-        chat_of(_output_messages(span, attributes), "answer"),
-    )
+    messages, said = _input_messages(span, attributes), _output_messages(span, attributes)
+    replies = chat_of(said, "answer")
     if role == "chain":
         # A chain's own input comes first, as OpenInference copies only a part of it into the messages.
         asked = question_in(given)
         found = asked if asked["query"] else question_in(messages)
-        answer = answer_in(gave) or (answer_in(replies[-1].content) if replies else None)
-        return found | {"answer": answer} | documents_in(documents_within(gave))
+        documents = _items(attributes, "retrieval.documents.") or documents_within(gave)
+        return found | {"answer": answer_in(gave) or answer_in(replies and said)} | documents_in(documents)
     reply = answer_in(gave) if replies is None else replies[0].content if replies else None
-    return question_in(messages or given) | {
-        "answer": None if _calls_a_tool(attributes, reply) else answer_in(reply) or reply,
-        "prompt": None if span.truncated else _prompt(messages or attributes.get("llm.prompts") or given),
-        "instructions": _instructions(attributes, messages or given),
-        "tool_messages": list(tool_results(messages)) or None,
+    call = last_call(said or gave)
+    if is_step := call is not None or _calls_a_tool(attributes, reply):
+        reply = handed_in(call) if call else None
+    found = question_in(messages or given)
+    instructions = _instructions(attributes, messages or given)
+    sent = [unpacked(messages or attributes.get("llm.prompts") or given), instructions]
+    return found | {
+        "answer": answer_in(reply) or reply,
+        "is_step": (is_step and reply is None) or None,
+        "prompt": None if span.truncated else _prompt(sent),
+        "instructions": instructions,
+        "tool_messages": list(tool_results(messages or given)) or None,
+        "stuffed": stuffed.sources if (stuffed := in_message(found["query"] or "")) else None,
     }
 
 
@@ -100,10 +146,12 @@ def _instructions(attributes: Mapping[str, Any], messages: Any) -> str | None:
 
 
 def _given_and_gave(attributes: Mapping[str, Any]) -> tuple[Any, Any]:
-    given = _first(attributes, "input.value", "traceloop.entity.input", "gen_ai.task.input")
-    gave = _first(attributes, "output.value", "traceloop.entity.output", "gen_ai.task.output")
+    given, gave = (
+        _first(attributes, *_GIVEN),
+        _first(attributes, "traceloop.entity.output", "gen_ai.task.output"),
+    )
     if "output.value" in attributes or gave is None:
-        gave = _first(attributes, "output.value", "gen_ai.completion", "gen_ai.tool.call.result")
+        gave = _first(attributes, *_GAVE)
     else:
         # OpenLLMetry wraps both, and learns a streamed chain's input only at its end.
         gave = unpacked(gave)
@@ -113,6 +161,17 @@ def _given_and_gave(attributes: Mapping[str, Any]) -> tuple[Any, Any]:
     return follow(given, ["inputs"]) or given, gave
 
 
+def _stored_documents(span: Span) -> list[Any]:
+    """What OpenLLMetry saw a vector store return. Pinecone has the text in the metadata, if anywhere."""
+    documents = []
+    for result in (attributes for name, attributes in span.events if name == "db.query.result"):
+        metadata = unpacked(result.get("db.query.result.metadata"))
+        if not (text := result.get("db.query.result.document") or (has_text(metadata) and metadata)):
+            return []
+        documents.append({"id": result.get("db.query.result.id"), "content": text})
+    return documents
+
+
 def _documents(attributes: Mapping[str, Any], gave: Any) -> list[Any] | None:
     for prefix in ("reranker.output_documents.", "retrieval.documents."):
         if items := _items(attributes, prefix):
@@ -120,6 +179,7 @@ def _documents(attributes: Mapping[str, Any], gave: Any) -> list[Any] | None:
     value = unpacked(_first(attributes, "gen_ai.retrieval.documents", "retrieval.documents") or gave)
     if value is None and "openinference.span.kind" in attributes:
         return []  # Flattened into attributes, an empty list leaves no trace.
+    value = follow(value, ["output"]) or value  # LangSmith wraps what a function returns.
     return value if isinstance(value, list) else documents_within(value)
 
 
@@ -141,7 +201,7 @@ def _prompt(value: Any) -> str | None:
 
 def _input_messages(span: Span, attributes: Mapping[str, Any]) -> Any:
     return (
-        _first(attributes, "gen_ai.input.messages", "gen_ai.prompt")
+        _first(attributes, "gen_ai.input.messages", "gen_ai.prompt", "ai.prompt.messages")
         or _flattened_messages(attributes, "llm.input_messages.", "user")
         or _flattened_messages(attributes, "gen_ai.prompt.", "user")
         or [
@@ -168,7 +228,16 @@ def _output_messages(span: Span, attributes: Mapping[str, Any]) -> Any:
             for name, event in span.events
             if name == "gen_ai.choice"
         ]
+        or _vercel_reply(attributes)
     )
+
+
+def _vercel_reply(attributes: Mapping[str, Any]) -> list[dict[str, Any]]:
+    text, calls = (
+        _first(attributes, "ai.response.text", "ai.response.object"),
+        attributes.get("ai.response.toolCalls"),
+    )
+    return [{"role": "assistant", "content": text, "tool_calls": unpacked(calls)}] if text or calls else []
 
 
 def _flattened_messages(attributes: Mapping[str, Any], prefix: str, usual_role: str) -> list[dict[str, Any]]:
@@ -189,6 +258,7 @@ def _flattened_messages(attributes: Mapping[str, Any], prefix: str, usual_role: 
 def cost_of(span: Span) -> float | None:
     attributes = span.attributes
     total = _first(attributes, "rag.cost", "llm.cost.total", "gen_ai.usage.cost")
+    total = follow(attributes.get("langfuse.observation.cost_details"), ["total"]) if total is None else total
     amounts = [attributes.get("llm.cost.prompt"), attributes.get("llm.cost.completion")]
     numbers = [each for each in (amounts if total is None else [total]) if isinstance(each, int | float)]
     return sum(numbers) if numbers else None

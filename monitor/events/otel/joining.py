@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from monitor.events.content.prompts import opening
 from monitor.events.content.reasoning import without_reasoning
 from monitor.events.otel.spans import NAMING, SpanPart
 
@@ -49,10 +50,18 @@ class Trace:
     @property
     def is_rag(self) -> bool:
         """False for other work that a framework traces, such as splitting documents for its index."""
+        if self._root and self._root.role == "chain" and "timestamp" in self._root.fields:
+            return True  # Someone exported it, and is to be told if it cannot be read.
         return any(
             part.role in ("retriever", "reranker", "model") or part.fault or "query" in part.fields
             for part in self.parts
         )
+
+    @property
+    def is_step(self) -> bool:
+        """True where each call has a trace of its own, and this one only asked for a tool."""
+        only_calls = self._root and self._models and not (self._tools or self._searches)
+        return bool(only_calls) and all("is_step" in model.fields for model in self._models)
 
     def sources(self) -> dict[str, list[SpanPart]]:
         """The spans from which the query, the contexts and the answer are read."""
@@ -73,14 +82,16 @@ class Trace:
         metadata: dict[str, Any] = {}
         for part in reversed(name_sources):
             metadata |= part.fields.get("metadata", {})
-        end = self.parts[-1].end
+        given = self._given_to_the_model()
+        if given["contexts"] is None:
+            given["contexts"] = _value("stuffed", filter(None, [self._reply]))
         return {name: _value(name, name_sources) for name in (*NAMING, "feedback")} | {
             "id": self.parts[0].trace_id,
             "trace_id": self.parts[0].trace_id,
-            "timestamp": end,
+            "timestamp": _value("timestamp", filter(None, [self._root])) or self.parts[-1].end,
             "query": _value("query", self._query_sources),
             "answer": "" if answer is None and retrieval_failed else answer,
-            **self._given_to_the_model(),
+            **given,
             "history": _value("history", self._query_sources),
             "instructions": _value("instructions", filter(None, [self._reply])),
             "retrieval_query": _value("query", self._searches),
@@ -99,6 +110,8 @@ class Trace:
             cause = fault
         elif any(model.failed for model in self._models):
             cause = "the call to the model failed"
+        elif lacking == "answer" and self._models and "is_step" in self._models[-1].fields:
+            cause = "the model's last call asked for a tool"
         elif self._later_models:
             cause = "the model's span does not hold it, so turn on content capture in its instrumentation"
         else:
@@ -110,9 +123,9 @@ class Trace:
         """By time, as spans between the two may be gone, or by descent, as a stream outlasts its parent."""
         if outer is inner:
             return False
-        return (outer.start <= inner.start and inner.end <= outer.end) or outer.span_id in self._ancestors(
-            inner
-        )
+        # Times that were rounded to the second may all be equal.
+        by_time = outer.start <= inner.start and inner.end <= outer.end and outer.start < outer.end
+        return by_time or outer.span_id in self._ancestors(inner)
 
     def _ancestors(self, part: SpanPart) -> set[str]:
         found = self._lineage.setdefault(part.span_id, set())
@@ -187,7 +200,7 @@ class Trace:
     def _query_sources(self) -> list[SpanPart]:
         # An agent words its own searches, and its first call has the question as it was asked.
         is_agent = bool(self._tools) or any("tool_messages" in model.fields for model in self._models)
-        opening = sorted(self._models, key=lambda model: model.start)[:1] if is_agent else []
+        first = sorted(self._models, key=lambda model: model.start)[:1] if is_agent else []
         contexts = self._retrieved("contexts") or ()
         inner = [
             chain
@@ -195,8 +208,8 @@ class Trace:
             if not any(context in chain.fields.get("query", "") for context in contexts)
         ]
         # The answering call comes last, as its prompt holds contexts and instructions beside the question.
-        last = [self._reply] if self._reply and not opening else []
-        return [*self._wrappers, *opening, *inner, *self._searches, *last]
+        last = [self._reply] if self._reply and not first else []
+        return [*self._wrappers, *first, *inner, *self._searches, *last]
 
     @cached_property
     def _final_searches(self) -> list[SpanPart]:
@@ -236,7 +249,7 @@ class Trace:
 
     def _latency(self) -> float | None:
         """The root span's duration, and on to the end of an answer that streamed after it."""
-        if not (self._root and 0 < self._root.start <= self._root.end):
+        if not (self._root and 0 < self._root.start < self._root.end):
             return None
         return round(max(self._root.end, self._reply.end if self._reply else 0) - self._root.start, 6)
 
@@ -259,12 +272,7 @@ def _quotes(later: SpanPart, earlier: SpanPart) -> bool:
 def _held(contexts: Sequence[str], call: SpanPart) -> set[int]:
     """The numbers of the contexts that are in the call's prompt."""
     prompt = call.fields.get("prompt", "")
-    return {number for number, context in enumerate(contexts) if _opening(context) in prompt}
-
-
-def _opening(context: str) -> str:
-    """Enough to know a context by, in a template that may escape its line breaks or cut it short."""
-    return max(context[:200].splitlines() or [""], key=len).strip()[:60]
+    return {number for number, context in enumerate(contexts) if opening(context) in prompt}
 
 
 def _first(name: str, parts: Iterable[SpanPart]) -> SpanPart | None:

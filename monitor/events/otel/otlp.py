@@ -27,6 +27,7 @@ class Span:
     truncated: bool  # The SDK dropped attributes, to stay within its limit.
     attributes: Mapping[str, Any]  # The span's own, and its resource's where the span has none.
     events: tuple[tuple[str, Mapping[str, Any]], ...]
+    is_exported: bool = False  # It is from a tracing tool's file, which dates a trace by its start.
 
     @property
     def has_valid_ids(self) -> bool:

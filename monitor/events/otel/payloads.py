@@ -5,11 +5,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from monitor.events.content.calls import handed_in, last_call
 from monitor.events.content.contexts import context_text, document_id, documents_of
 from monitor.events.content.shapes import chat_of, history_of, role_of, split_chat, text_of
 from monitor.events.content.unwrapping import unwrapped
 from monitor.events.fields import FieldFinder
-from monitor.events.values import BadRecordError, is_blank, is_placeholder, is_printed_object, unpacked
+from monitor.events.values import (
+    BadRecordError,
+    is_blank,
+    is_placeholder,
+    is_printed_object,
+    unpacked,
+)
 
 _WELL_KNOWN = FieldFinder({})
 _MOST_DOCUMENTS = 100_000  # The joined record meets the configured limit.
@@ -31,9 +38,18 @@ def question_in(given: Any) -> dict[str, Any]:
 
 def answer_in(gave: Any) -> str | None:
     said = unwrapped(gave, "answer")
+    if (call := last_call(said)) is not None:
+        said = unwrapped(handed_in(call), "answer")
     if (chat := chat_of([said] if role_of(said) else said, "answer")) is not None:
         said = chat[-1].content if chat and chat[-1].role == "assistant" else None
-    elif isinstance(said, Mapping) and said.keys() & {"choices", "text", "content"}:
+    elif isinstance(said, Mapping) and said.keys() & {
+        "choices",
+        "candidates",
+        "generations",
+        "message",
+        "text",
+        "content",
+    }:
         with suppress(BadRecordError):
             said = text_of(said, "answer")
     text = _shown(said)

@@ -1,6 +1,7 @@
 """What each span adds to its trace's event, in the form in which it waits for the rest."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
@@ -24,9 +25,14 @@ _METADATA = {
     "user.id": "user_id",
     "gen_ai.request.model": "model",
     "llm.model_name": "model",
+    "langfuse.observation.model.name": "model",
+    "langfuse.release": "release",
 }
 _NAME_LENGTH = 100
-_PROPERTY = "traceloop.association.properties."  # OpenLLMetry's metadata.
+# OpenLLMetry, Langfuse and Vercel write an attribute for each key of the metadata.
+_PROPERTY = re.compile(
+    r"(?:traceloop\.association\.properties|langfuse\.(?:trace|observation)\.metadata|ai\.telemetry\.metadata)\."
+)
 _WORTH_KEEPING = {"query", "answer", "cost", "feedback"}
 
 
@@ -61,7 +67,7 @@ def span_parts(spans: Sequence[Span], paths: Mapping[EventField, str], redactor:
     parts = (
         _part(span, role, paths, redactor)
         for span in spans
-        if span.has_valid_ids
+        if span.has_valid_ids or span.is_exported
         if (role := role_of(span)) != "other" or not span.parent_id or is_tool(span) or _reported(span)
     )
     return [
@@ -78,6 +84,7 @@ def _reported(span: Span) -> dict[str, Any]:
 
 def _part(span: Span, role: Role, paths: Mapping[EventField, str], redactor: Redactor) -> SpanPart:
     fields: dict[str, Any] = {"span_name": redactor.clean(span.name)[:_NAME_LENGTH]}
+    fields["timestamp"] = span.start if span.is_exported else None
     fault = None
     try:
         fields |= redactor.clean_value(_reported(span))
@@ -107,6 +114,6 @@ def _metadata(span: Span) -> dict[str, Any]:
     own = unpacked(attributes.get("metadata"))
     known = {name: attributes[key] for key, name in _METADATA.items() if key in attributes}
     properties = {
-        key.removeprefix(_PROPERTY): value for key, value in attributes.items() if key.startswith(_PROPERTY)
+        key[start.end() :]: value for key, value in attributes.items() if (start := _PROPERTY.match(key))
     }
     return known | properties | (own if isinstance(own, dict) else {})

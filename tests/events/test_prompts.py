@@ -1,0 +1,119 @@
+"""Sources that were stuffed into a prompt become the contexts, and the question alone the query."""
+
+import pytest
+
+from tests.events.support import ANSWER, CONTEXTS, QUERY, RECORD, parse, texts
+
+A, B = CONTEXTS
+BOTH = f"{A}\n\n{B}"
+TAGGED = f'<context>\n<source id="1">{A}</source>\n<source id="2">{B}</source>\n</context>'
+MESSAGES = {
+    "question-last": f"Use the sources to reply.\n{TAGGED}\n\n{QUERY}",
+    "question-first": f"{QUERY}\n{TAGGED}\nAnswer from the context.",
+    "tags-mentioned": f'Cite a <source id="1"> tag.\nRead the <context></context> tags.\n\n{TAGGED}\n{QUERY}',
+    "labelled-after-tags": f"{TAGGED}\nBe brief.\nQuery: {QUERY}\nAnswer:",
+    "one-line": f"Answer from this: <context>{A}</context> <context>{B}</context> Question: {QUERY}",
+    "documents": "<documents>"
+    + "".join(
+        f"<document><source>a.pdf</source><document_content>{c}</document_content></document>"
+        for c in CONTEXTS
+    )
+    + f"</documents>\n<question>{QUERY}</question>",
+    "heading": f"Context:\n{BOTH}\n\nQuestion: {QUERY}\nAnswer:",
+    "windows": f"Context:\n{BOTH}\n\nQuestion: {QUERY}\nAnswer:".replace("\n", "\r\n"),
+    "question-then-heading": f"You are a librarian.\nQuestion: {QUERY} \nContext: {BOTH} \nAnswer:",
+    "markdown": f"## Retrieved documents\n- {A}\n- {B}\n\n## Question\n{QUERY}",
+    "numbered": f"{QUERY}\n\n**Sources:**\n[1] {A}\n[2] {B}",
+    "numbered-headings": f"Document 1: {A}\nDocument 2: {B}\n\nUser question: {QUERY}",
+    "no-label": f"Answer using these sources.\nSources:\n{BOTH}\n\n{QUERY}",
+    "announced": f"Use the following pieces of context.\n\n{BOTH}\n\nQuestion: {QUERY}\nAnswer:",
+    "fenced": f"Context information is below.\n-----\n{BOTH}\n-----\nBe brief.\nQuery: {QUERY}\nAnswer: ",
+    "rule": f"Use the following context.\nIf unsure, say so.\n------\n{BOTH}\n\nQuestion: {QUERY}",
+    "colon": f"Answer only from these sources:\n{BOTH}\n\nPlease answer this question: {QUERY}",
+    "initials": f"Context:\n{BOTH}\n\n# Output format\nOne line.\n\nQ: {QUERY}\nA:",
+    "german": f"Kontext:\n{BOTH}\n\nFrage: {QUERY}\nAntwort:",
+}
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+@pytest.mark.parametrize("own", [{}, {"contexts": CONTEXTS}])
+def test_a_users_message(name, own):
+    event = parse({"query": MESSAGES[name], "answer": ANSWER} | own)
+    assert texts(event) == (QUERY, CONTEXTS, ANSWER)
+    assert A not in (event.instructions or "")
+
+
+@pytest.mark.parametrize(
+    "sources", [TAGGED, f"Context: {BOTH}\n\nRules:", f"Here is the knowledge base:\n---\n{BOTH}\n---"]
+)
+@pytest.mark.parametrize("own", [{}, {"contexts": CONTEXTS}])
+def test_a_system_message_keeps_its_other_words(sources, own):
+    system = f"Today is Saturday.\n{sources}\nBe brief."
+    event = parse({"system": system, "query": QUERY, "answer": ANSWER} | own)
+    assert texts(event) == (QUERY, CONTEXTS, ANSWER)
+    assert A not in event.instructions
+    assert event.instructions.startswith("Today is Saturday.")
+    assert event.instructions.endswith("Be brief.")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "Context: I am a student and new in town.\nCan I borrow books?",
+        "Which sources do you use? Sources: are they listed?",
+        "Why is <document><title>My very first page</title></document> not valid?",
+        "What is wrong here?\n```xml\n<context>\nsome of my own settings\n</context>\n```",
+        "Question: can I borrow books?",
+        "I need the following documents:\n- a passport\n- a bill with my address\nIs that right?",
+        "Please summarise the following documents\nthat I sent you last week",
+    ],
+)
+def test_a_persons_own_words_are_left_alone(query):
+    assert texts(parse({"query": query, "answer": ANSWER})) == (query, None, ANSWER)
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        "Context: You are the assistant of a small library.",
+        "End like this.\nSources: list every file that you used.",
+        "Use only the sources below. Be brief.\nIf you do not know, say so.\nNever guess.",
+    ],
+)
+def test_instructions_about_sources_are_no_sources(system):
+    event = parse({"system": system, "query": QUERY, "answer": ANSWER})
+    assert (event.contexts, event.instructions) == (None, system)
+
+
+def test_what_the_contexts_field_lacks_stays_as_evidence():
+    event = parse(RECORD | {"query": MESSAGES["question-last"], "contexts": ["Dogs wait outside."]})
+    assert texts(event) == (QUERY, ["Dogs wait outside."], ANSWER)
+    assert A in event.instructions
+    fixed = "Knowledge base:\nThe library has three floors."
+    assert parse(RECORD | {"system": fixed}).instructions == fixed
+
+
+@pytest.mark.parametrize("query", [f"<context>\n\n</context>\n{QUERY}", f"Context:\n\nQuestion: {QUERY}"])
+def test_an_empty_template_is_an_empty_search(query):
+    assert texts(parse({"query": query, "answer": ANSWER})) == (QUERY, [], ANSWER)
+
+
+def test_questions_inside_the_sources():
+    listed = "Question: Are dogs let in?\nAnswer: Only guide dogs."
+    for query in (f"Context:\n{listed}\n\nQuestion: {QUERY}\nAnswer:", f"{QUERY}\nSources:\n{listed}"):
+        assert texts(parse({"query": query, "answer": ANSWER})) == (QUERY, [listed], ANSWER)
+
+
+def test_earlier_turns_lose_their_sources_which_a_follow_up_keeps():
+    chat = [["user", MESSAGES["heading"]], ["assistant", ANSWER], ["user", "And how many books?"]]
+    event = parse({"messages": chat, "answer": "Ten."})
+    assert (event.standalone_query, list(event.contexts)) == (f"{QUERY} And how many books?", CONTEXTS)
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    "piece",
+    ["<context>", "<doc>a b c</doc>\n", "</doc><doc ", "Context:\n", "Question:\n", " ", "\n", "a", "-"],
+)
+def test_a_long_prompt_of_one_piece_is_read(piece):
+    assert parse({"query": f"Context:\n{piece * 20_000}?", "answer": ANSWER}, max_contexts=10**6).answer
