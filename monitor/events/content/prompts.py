@@ -23,8 +23,10 @@ _LABEL = re.compile(
     rf"(?:(?P<sources>(?:(?:retrieved|relevant|provided) )?{_NOUN}(?: information)?|(?P<item>{_NUMBERED}))"
     r"|(?P<question>(?:(?:the )?user(?:'s)? |(?:please |now )?answer (?:the|this) )?(?:question|query)"
     r"|q|frage|pregunta|pergunta|问题)"
-    r"|(?P<answer>(?:helpful |your )?(?:answer|response)|a|antwort|réponse|respuesta|resposta|回答)"
-    r"|(?P<other>instructions?|rules|guidelines|task|(?:output|response) format|(?:chat|conversation) history))"
+    r"|(?P<answer>(?:helpful |your )?(?:answer|response)"
+    r"|a|antwort|réponse|respuesta|resposta|回答)"
+    r"|(?P<other>instructions?|rules|guidelines|task|(?:output|response) format"
+    r"|(?:chat|conversation) history))"
     r"(?:[ *]{0,3}[:：]\*{0,2}|(?(inline)(?!))[ *#]{0,4}\r?$)",
     re.IGNORECASE | re.MULTILINE,
 )
