@@ -57,23 +57,31 @@ def unstuffed(prompt: Prompt, *, has_own_contexts: bool) -> Prompt:
 
     Whatever else a template says becomes instructions, so that none of it is lost as evidence."""
     known = prompt.contexts or ()
-    earlier = [in_message(turn.content) if turn.role == "user" else None for turn in prompt.history]
-    history = tuple(
-        replace(turn, content=each.question) if each else turn
-        for turn, each in zip(prompt.history, earlier, strict=True)
-    )
     query, texts, taken = prompt.query, [prompt.instructions or ""], list[Stuffed]()
-    asked, system = in_message(query), in_instructions(texts[0]) if texts[0] else None
-    if asked and (asked.is_certain or not has_own_contexts or asked.overlaps(known)):
+    system = in_instructions(texts[0]) if texts[0] else None
+    has_others = has_own_contexts or bool(known) or bool(system and system.is_certain)
+
+    def template(message: str, *, has_others: bool) -> Stuffed | None:
+        found = in_message(message)
+        return found if found and found.is_template(known, has_others=has_others) else None
+
+    if asked := template(query, has_others=has_others):
         query = asked.question
         taken.append(asked)
-        texts += [asked.before, asked.after]
-        texts += asked.sources if has_own_contexts and not asked.overlaps(known) else []
+        texts += [asked.before, *(asked.besides(known) if has_own_contexts else ()), asked.after]
     if system and (
         system.overlaps(known) or (not has_own_contexts and (system.is_certain or not (known or taken)))
     ):
         taken.insert(0, system)
-        texts[:1] = system.before, system.after
+        texts[:1] = system.before, *(system.besides(known) if has_own_contexts else ()), system.after
+    earlier = [
+        template(turn.content, has_others=has_others and not asked) if turn.role == "user" else None
+        for turn in prompt.history
+    ]
+    history = tuple(
+        replace(turn, content=each.question) if each else turn
+        for turn, each in zip(prompt.history, earlier, strict=True)
+    )
     # A follow-up may be answered from the sources of an earlier turn.
     taken = taken or [each for each in earlier if each]
     contexts = prompt.contexts

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from monitor.config.events import EventField, EventSettings
 from monitor.events.content.calls import handed_in, last_call
-from monitor.events.content.contexts import context_text, document_id, documents_of, tool_results
+from monitor.events.content.contexts import check_count, context_text, document_id, documents_of, tool_results
 from monitor.events.content.reasoning import without_reasoning
 from monitor.events.content.shapes import chat_of, history_of, instructions_of, split_chat, text_of
 from monitor.events.content.unwrapping import unwrapped
@@ -146,6 +146,7 @@ class RecordReader:
         turns = tuple(Turn(turn.role, self._clean(turn.content)) for turn in history)
         prompt = Prompt(query, turns, self._instructions(record, found), contexts)
         prompt = unstuffed(prompt, has_own_contexts=has_own or bool(sources))
+        check_count(len(prompt.contexts or ()), self._settings.max_contexts)
         if prompt.contexts is None:
             cited, _ = self._contexts(citations_in(places) or sources)
             prompt = replace(prompt, contexts=cited and tuple(dict.fromkeys(cited)))

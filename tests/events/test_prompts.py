@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.events.support import ANSWER, CONTEXTS, QUERY, RECORD, parse, texts
+from tests.events.support import ANSWER, CONTEXTS, QUERY, RECORD, parse, reason, texts
 
 A, B = CONTEXTS
 BOTH = f"{A}\n\n{B}"
@@ -31,6 +31,7 @@ MESSAGES = {
     "rule": f"Use the following context.\nIf unsure, say so.\n------\n{BOTH}\n\nQuestion: {QUERY}",
     "colon": f"Answer only from these sources:\n{BOTH}\n\nPlease answer this question: {QUERY}",
     "initials": f"Context:\n{BOTH}\n\n# Output format\nOne line.\n\nQ: {QUERY}\nA:",
+    "information": f"{QUERY}\n\nAnswer using the following information:\n{BOTH}",
     "german": f"Kontext:\n{BOTH}\n\nFrage: {QUERY}\nAntwort:",
 }
 
@@ -66,6 +67,12 @@ def test_a_system_message_keeps_its_other_words(sources, own):
         "Question: can I borrow books?",
         "I need the following documents:\n- a passport\n- a bill with my address\nIs that right?",
         "Please summarise the following documents\nthat I sent you last week",
+        "Summarise the following documents:\n\nThe roof leaks in winter.\n\nThe door does not close.",
+        "Context: Last week I borrowed a book and lost it.\nQuestion: What does that cost?",
+        "<context>Last week I borrowed a book and lost it.</context>\nWhat does that cost?",
+        "This fails to import:\n<document>\n<title>Annual report of the club</title>\n</document>\nWhy?",
+        "Which of the following documents are needed?\n\n- a valid passport\n- a recent gas bill",
+        "Can I get a card?\nDocuments: passport, bank statement, letter from the employer",
     ],
 )
 def test_a_persons_own_words_are_left_alone(query):
@@ -83,6 +90,32 @@ def test_a_persons_own_words_are_left_alone(query):
 def test_instructions_about_sources_are_no_sources(system):
     event = parse({"system": system, "query": QUERY, "answer": ANSWER})
     assert (event.contexts, event.instructions) == (None, system)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "Context: Our club moved here last year.\nQuestion: Can we rent a room?",
+        "Is this letter enough?\n<document>\nAnn lives at this address. Signed, the landlord.\n</document>",
+        "Your answer named these sources:\nThe rules were changed in May.\n\nQuestion: Where are they?",
+    ],
+)
+@pytest.mark.parametrize(
+    "others",
+    [{"contexts": CONTEXTS}, {"system": TAGGED}, {"messages": [{"role": "tool", "content": CONTEXTS}]}],
+)
+def test_beside_other_sources_a_persons_headings_and_pasted_texts_stay(query, others):
+    event = parse({"query": query, "answer": ANSWER, "history": [[query, "Yes."]]} | others)
+    assert (texts(event), event.history[0].content) == ((query, CONTEXTS, ANSWER), query)
+
+
+def test_words_after_the_records_own_sources_stay_as_evidence():
+    system = f"Context:\na.pdf: {A}\n\n{B}\n\nToday is Saturday."
+    assert parse(RECORD | {"system": system}).instructions == "Today is Saturday."
+
+
+def test_the_limit_on_contexts_holds_for_a_prompt():
+    assert "max_contexts" in reason({"query": MESSAGES["heading"], "answer": ANSWER}, max_contexts=1)
 
 
 def test_what_the_contexts_field_lacks_stays_as_evidence():
@@ -113,7 +146,18 @@ def test_earlier_turns_lose_their_sources_which_a_follow_up_keeps():
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
     "piece",
-    ["<context>", "<doc>a b c</doc>\n", "</doc><doc ", "Context:\n", "Question:\n", " ", "\n", "a", "-"],
+    [
+        "<context>",
+        "<doc>a b c</doc>\n",
+        "</doc><doc ",
+        "Context:\n",
+        "Question:\n",
+        " ",
+        "\n",
+        "a",
+        "-",
+        ". Use a",
+    ],
 )
 def test_a_long_prompt_of_one_piece_is_read(piece):
     assert parse({"query": f"Context:\n{piece * 20_000}?", "answer": ANSWER}, max_contexts=10**6).answer

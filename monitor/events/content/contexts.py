@@ -42,9 +42,13 @@ def documents_of(value: Any, limit: int) -> list[Any]:
             raise BadRecordError(f"contexts holds {kind_of(item)} where a text belongs")
         else:
             documents.append(_document(item))
-        if len(documents) > limit:
-            raise BadRecordError(f"the record has more than {limit:,} contexts (events.max_contexts)")
+        check_count(len(documents), limit)
     return documents
+
+
+def check_count(contexts: int, limit: int) -> None:
+    if contexts > limit:
+        raise BadRecordError(f"the record has more than {limit:,} contexts (events.max_contexts)")
 
 
 def _document(item: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _LIST_TAGS = {"context", "contexts", "sources", "documents", "docs", "passages", "chunks", "references"}
 _LIST_TAGS |= {"search_results", "retrieved_context", "retrieved_documents", "knowledge", "knowledge_base"}
+_LIST_TAGS |= {"information"}
 _ITEM_TAGS = {"source", "document", "doc", "passage", "chunk", "search_result", "reference"}
 _TEXT_TAGS = {"document_content", "document_contents", "source_context", "content"}
 _QUESTION_TAGS = {"question", "query", "user_query", "user_question"}
@@ -33,7 +34,8 @@ _LABEL = re.compile(
 # A line that says that sources follow it, as in the templates of LangChain, LlamaIndex and RAGFlow.
 _ANNOUNCEMENT = re.compile(
     rf"\b(?:(?:the following|here (?:is|are)) (?:\w{{1,12}} ){{0,3}}{_NOUN}"
-    rf"|(?:from|using|use|on|given) (?:only )?(?:the|these|this) (?:\w{{1,12}} )?{_NOUN}(?=:\r?\n)"
+    rf"|(?:from|using|use|on|given) (?:only )?(?:the|these|this) (?:\w{{1,12}} )?"
+    rf"(?:{_NOUN}|information)(?=:\r?\n)"
     rf"|{_NOUN} (?:\w{{1,12}} ){{0,2}}below)\b",
     re.IGNORECASE,
 )
@@ -52,6 +54,15 @@ _NO_SOURCE = re.compile(
     r"|(?:always|never|cite|list|be|if you (?:do not|don't) know) )",
     re.I,
 )
+_ORDER = re.compile(
+    r"(?:^|(?<=\. ))(?:please )?(?:answer|reply|respond|use|using|based on|given) "
+    rf"[^\n?]{{0,100}}\b(?:{_NOUN}|information)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_FOR_A_QUESTION = re.compile("question|answer", re.IGNORECASE)
+_FIRST_PERSON = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y )")
+_SENTENCE_END = re.compile(r"[.!?](?!\w)|[。！？।]")
+_LONGEST_TITLE = 100
 _ASKS = re.compile("[?？]")
 _WORDS = re.compile(r"\w\W{1,9}\w{1,30}\W{1,9}\w|[^\x00-\u024f]{4}")
 _COMPARED = 20
@@ -63,7 +74,23 @@ class Stuffed:
     before: str
     after: str
     question: str = ""
-    is_certain: bool = False  # Tags or a named question show a template. A heading alone may be a person's.
+    is_certain: bool = False  # In a user's message, it takes words that only a model would be told.
+
+    def is_template(self, known: Sequence[str] = (), *, has_others: bool = False) -> bool:
+        """People also write headings and paste markup, so a doubtful one counts only for want of others."""
+        if self.is_certain or self.overlaps(known):
+            return True
+        first, *rest = self.sources
+        is_personal = not rest and _FIRST_PERSON.search(first) and not _ASKS.search(first)
+        return not (has_others or is_personal) and any(map(is_passage, self.sources))
+
+    def besides(self, contexts: Sequence[str]) -> list[str]:
+        """What the contexts lack. Where they are the same, the template's last words may be among them."""
+        if not self.overlaps(contexts):
+            return self.sources
+        whole, starts = "\n".join(contexts), [opening(each) for each in contexts[-_COMPARED:]]
+        last = (each for each in self.sources[-_COMPARED:] if opening(each) not in whole)
+        return [each for each in last if not any(start and start in each for start in starts)]
 
     def overlaps(self, contexts: Sequence[str]) -> bool:
         """Whether these are the same sources, going by the first few."""
@@ -86,6 +113,11 @@ def opening(context: str) -> str:
     return max(context[:200].splitlines() or [""], key=len).strip()[:60]
 
 
+def is_passage(text: str) -> bool:
+    """False for a title, a file's name or an item of a list."""
+    return len(text) > _LONGEST_TITLE or bool(_SENTENCE_END.search(text))
+
+
 @lru_cache(maxsize=16)  # Most events repeat one system prompt, which takes long to search.
 def in_instructions(prompt: str) -> Stuffed | None:
     return _tagged(prompt) or _labelled(prompt, from_user=False)
@@ -97,10 +129,15 @@ def in_message(prompt: str) -> Stuffed | None:
         return None
     if (found := _tagged(prompt) or _labelled(prompt, from_user=True)) is None:
         return None
+    words = f"{found.before}\n{found.after}"
+    cue = _LABEL.fullmatch(words.rstrip().rpartition("\n")[2])
+    is_ordered = bool(_ORDER.search(words))
+    is_certain = bool(not found.sources or (cue and cue["answer"]) or _elements(words, _QUESTION_TAGS))
     if named := _named_question(found.after):
-        return replace(found, question=named[0], after=named[1], is_certain=True)
+        return replace(found, question=named[0], after=named[1], is_certain=is_certain or is_ordered)
     if named := _named_question(found.before):
-        return replace(found, question=named[0], before=named[1], is_certain=True)
+        return replace(found, question=named[0], before=named[1], is_certain=is_certain or is_ordered)
+    found = replace(found, is_certain=is_certain or (is_ordered and bool(_ASKS.search(words))))
     before, after = _lines(found.before, template=False), _lines(found.after, template=False)
     if after and (_ASKS.search(after) or not _ASKS.search(before)):
         return replace(found, question=after, after=_lines(found.after, template=True))
@@ -128,7 +165,7 @@ def _is_template(line: str) -> bool:
     if _ASKS.search(line):
         return False
     is_label = _LABEL.fullmatch(line.strip()) or _FENCE.match(line) or line.startswith("You are ")
-    return bool(is_label or (_ABOUT_SOURCES.search(line) and _COMMAND.search(line)))
+    return bool(is_label or _ORDER.match(line) or (_ABOUT_SOURCES.search(line) and _COMMAND.search(line)))
 
 
 def _elements(text: str, names: Collection[str]) -> list[_Element]:
@@ -199,6 +236,8 @@ def _labelled(prompt: str, *, from_user: bool) -> Stuffed | None:
         # With neither a heading nor anything under the announcement, no template was filled.
         return Stuffed(_passages(text), before, after) if heading or text.strip() else None
     if from_user and not after and not _lines(before, template=False):
+        if not heading and text.rstrip().endswith(".") and not _FOR_A_QUESTION.search(before):
+            return None  # As in "Summarise the following documents", whose last paragraph asks nothing.
         paragraphs = _PARAGRAPH.split(text.strip())
         *rest_of_text, after = paragraphs if len(paragraphs) > 1 else text.strip().split("\n")
         text = "\n\n".join(rest_of_text)

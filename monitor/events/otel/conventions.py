@@ -128,13 +128,14 @@ def content_of(span: Span, role: Role) -> dict[str, Any]:
     found = question_in(messages or given)
     instructions = _instructions(attributes, messages or given)
     sent = [unpacked(messages or attributes.get("llm.prompts") or given), instructions]
+    stuffed = in_message(found["query"] or "")
     return found | {
         "answer": answer_in(reply) or reply,
         "is_step": (is_step and reply is None) or None,
         "prompt": None if span.truncated else _prompt(sent),
         "instructions": instructions,
         "tool_messages": list(tool_results(messages or given)) or None,
-        "stuffed": stuffed.sources if (stuffed := in_message(found["query"] or "")) else None,
+        "stuffed": stuffed.sources if stuffed and stuffed.is_template() else None,
     }
 
 
