@@ -3,15 +3,23 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from monitor.config.events import EventField, EventSettings
-from monitor.events.content.calls import handed_in, last_call
+from monitor.events.content.calls import handed_in, last_call, only_announces
 from monitor.events.content.contexts import check_count, context_text, document_id, documents_of, tool_results
 from monitor.events.content.reasoning import without_reasoning
-from monitor.events.content.shapes import chat_of, history_of, instructions_of, split_chat, text_of
+from monitor.events.content.shapes import (
+    chat_of,
+    ends_with_a_result,
+    history_of,
+    instructions_of,
+    split_chat,
+    text_of,
+)
 from monitor.events.content.unwrapping import unwrapped
 from monitor.events.event import DIMENSIONS, Event, Rejection, RetrievalStatus, Turn
 from monitor.events.evidence import Found, Prompt, holders, unstuffed, with_nested_contexts, without_sources
@@ -66,12 +74,19 @@ class RecordReader:
             is_bare = own_id and is_blank(found.get("query")) and is_blank(found.get("answer"))
             if is_bare and (feedback := self._reported.feedback(found)) is not None:
                 return Rejection(_ONLY_FEEDBACK, own_id, app, feedback)
-            call = last_call(found["query"] if _is_whole_chat(found) else found.get("answer"))
-            if call is not None and (answer := handed_in(call)):
+            step = Rejection(ONLY_A_STEP, own_id, app, is_step=True)
+            event = partial(
+                self._event, record, found, own_id or storable(default_id), app, default_timestamp
+            )
+            if (call := _last_call(record, found)) is None:
+                return step if is_embedding(record) else event()
+            if answer := handed_in(call):
                 found["answer"] = answer
-            elif call is not None or is_embedding(record):
-                return Rejection(ONLY_A_STEP, own_id, app, is_step=True)
-            return self._event(record, found, own_id or storable(default_id), app, default_timestamp)
+                return event()
+            with suppress(BadRecordError):  # A call alone has no text to read.
+                if not only_announces((said := event()).answer, has_contexts=bool(found.get("contexts"))):
+                    return said
+            return step
         except BadRecordError as error:
             return Rejection(self._clean(str(error)), own_id, app)
 
@@ -208,8 +223,14 @@ class RecordReader:
         return {}
 
 
-def _is_whole_chat(found: Found) -> bool:
-    return found.get("answer") is None and found.get("query") is not None
+def _last_call(record: Mapping[str, Any], found: Found) -> Mapping[str, Any] | None:
+    if found.get("answer") is not None:
+        return last_call(found["answer"])
+    call = last_call(found.get("query"))
+    if call and not handed_in(call) and ends_with_a_result(found["query"]):
+        # The model's reply to the result is under a name that is not known, which is a fault and no step.
+        raise BadRecordError(_missing("answer", record, found))
+    return call
 
 
 def _with_request_fields(found: Found) -> Found:

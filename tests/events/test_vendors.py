@@ -251,3 +251,26 @@ def test_a_step_stays_one_in_a_workers_report():
         "t/0", 0, None, "a", parse({"messages": [USER, STEPS["announced"]]}), b""
     )
     assert worker_messages.decode(worker_messages.encode(report), worker_messages.VERSION) == report
+
+
+@pytest.mark.parametrize(
+    "logged",
+    [
+        BARE | {"answer": {"reply": ANSWER, "tool_calls": [CALL]}},
+        BARE | {"answer": {"output_text": ANSWER, "tool_calls": [CALL]}},
+        RECORD | {"answer": REPLY | {"tool_calls": [CALL]}},
+        {"messages": [USER, REPLY | {"content": ANSWER * 30, "tool_calls": [CALL]}]},
+    ],
+)
+def test_an_answer_beside_a_call_is_no_step(logged):
+    assert parse(logged).answer.startswith(ANSWER)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_beside_contexts_is_still_one(name):
+    assert parse(RECORD | {"answer": STEPS[name]}).is_step
+
+
+def test_an_answer_under_an_unknown_name_is_a_fault_and_no_step():
+    chat = [USER, STEPS["announced"], {"role": "tool", "content": CONTEXTS[0]}]
+    assert reason({"messages": chat, "said": ANSWER}).startswith("no answer among the fields")

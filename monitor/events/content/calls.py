@@ -1,11 +1,12 @@
 """Tells a model's call to a tool from its answer."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from monitor.events.content.shapes import role_of
-from monitor.events.content.unwrapping import server_sent_events
+from monitor.events.content.unwrapping import server_sent_events, unwrapped
 from monitor.events.fields import follow
 from monitor.events.values import MAX_NESTING, TOO_DEEP, BadRecordError, is_blank, plain, unpacked_object
 
@@ -13,29 +14,33 @@ _CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call", "custom_to
 _CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall", "toolUse")
 # Where replies, messages and streamed chunks keep what was said. A chain's own answer is its last word.
 _HOLDERS = (
-    *("messages", "choices", "candidates", "generations", "text", "content", "parts", "message", "delta"),
-    *(
-        "content_block",
-        "item",
-        "kwargs",
-        "additional_kwargs",
-        "data",
-        "output",
-        "response",
-        "result",
-        "answer",
-    ),
+    *("messages", "choices", "candidates", "generations", "text", "output_text", "content", "parts"),
+    *("message", "delta", "content_block", "item", "kwargs", "additional_kwargs", "data"),
+    *("output", "response", "result", "answer"),
 )
 # Pydantic AI and smolagents have the model hand in its answer by calling a tool.
 _ANSWER_TOOLS = ("final_result", "final_answer")
+_ANNOUNCES = re.compile(
+    r"\b(?:let me(?! know)|let's|I(?:'ll| will| need to|'m going to)|moment|checking|searching|looking)\b"
+    r"|(?:[:…]|\.\.\.)\s*$",
+    re.IGNORECASE,
+)
+_LONGEST_ANNOUNCEMENT = 400
 
 
 def last_call(reply: Any) -> Mapping[str, Any] | None:
-    """The call with which a reply or a chat ends, if it ends with one. Words before it only announce it."""
+    """The call with which a reply or a chat ends, if it ends with one."""
     if isinstance(reply, str):
         reply = server_sent_events(reply) or unpacked_object(reply)
     moves = list(_moves(reply, 1))
     return moves[-1] if moves else None
+
+
+def only_announces(words: str, *, has_contexts: bool) -> bool:
+    """Whether the words beside a call are no answer. Some apps log an answer with the calls that led to it."""
+    if is_blank(words) or not isinstance(unpacked_object(words), str):
+        return True
+    return len(words) <= _LONGEST_ANNOUNCEMENT and (not has_contexts or bool(_ANNOUNCES.search(words)))
 
 
 def handed_in(call: Mapping[str, Any]) -> str | None:
@@ -61,6 +66,8 @@ def _moves(value: Any, depth: int) -> Iterator[Mapping[str, Any] | None]:
         return
     elif value.get("type") in _CALL_TYPES:
         yield value
+    elif isinstance(own := unwrapped(value, "answer"), str) and not is_blank(own):
+        yield None
     else:
         said = [move for key in _HOLDERS if key in value for move in _moves(value[key], depth + 1)]
         yield from said

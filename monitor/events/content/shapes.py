@@ -136,6 +136,10 @@ def instructions_of(*chats: Any) -> str | None:
     return "\n\n".join(dict.fromkeys(text for text in texts if not is_blank(text))) or None
 
 
+def ends_with_a_result(chat: Any) -> bool:
+    return [role_of(message) for message in _messages(chat)[-1:]] == ["tool"]
+
+
 def _messages(value: Any) -> list[Any]:
     value = unpacked(value)
     if isinstance(value, Mapping):
