@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from monitor.config.events import EventField, EventSettings
 from monitor.events.content.calls import handed_in, last_call, only_announces
 from monitor.events.content.contexts import check_count, context_text, document_id, documents_of, tool_results
+from monitor.events.content.prompts import is_passage
 from monitor.events.content.reasoning import without_reasoning
 from monitor.events.content.shapes import (
     chat_of,
@@ -163,9 +164,15 @@ class RecordReader:
         prompt = unstuffed(prompt, has_own_contexts=has_own or bool(sources))
         check_count(len(prompt.contexts or ()), self._settings.max_contexts)
         if prompt.contexts is None:
-            cited, _ = self._contexts(citations_in(places) or sources)
-            prompt = replace(prompt, contexts=cited and tuple(dict.fromkeys(cited)))
+            prompt = replace(prompt, contexts=self._cited(places) or self._contexts(sources)[0])
         return prompt, ids
+
+    def _cited(self, places: list[Any]) -> tuple[str, ...] | None:
+        """Apps also list the titles of links or names of files as their sources, which are no evidence."""
+        with suppress(BadRecordError):
+            cited = self._contexts(citations_in(places))[0] or ()
+            return tuple(dict.fromkeys(cited)) if any(map(is_passage, cited)) else None
+        return None
 
     def _instructions(self, record: Mapping[str, Any], found: Found) -> str | None:
         with suppress(BadRecordError):  # A field named `system` may hold something else.

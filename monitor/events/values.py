@@ -36,7 +36,7 @@ _PLACEHOLDER = re.compile(
 )
 # What tracers, gateways and scrubbers log in place of a text that they leave out.
 _WITHHELD = re.compile(
-    r"[_\[<*(]++(?:redacted|omitted|filtered|masked|hidden|scrubbed|truncated)[_\]>*)]++|REDACTED"
+    r"[_\[<*(]++redacted[_\]>*)]++|REDACTED|[\[<]++(?:omitted|filtered|masked|hidden|scrubbed|truncated)[\]>]++"
     r"|[\[<]++(?:(?:fully )?masked|redacted|scrubbed|truncated|omitted) (?:due to|by|for) [^\]>]{1,80}[\]>]++"
     r"|redacted[-_]by[-_]\w++|\*{3,}+",
     re.IGNORECASE,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from monitor.config.events import EventField
-from monitor.events.fields import FieldFinder, first_at, follow
+from monitor.events.fields import NAMES, FieldFinder, first_at, folded, follow
 from monitor.events.values import BadRecordError, unpacked
 
 
@@ -15,8 +15,8 @@ class Vendor:
 
     name: str
     marks: str = ""  # A record that has all of these is the vendor's.
-    # The first path that leads somewhere counts. With none, the field's usual name means something else.
-    fields: Mapping[EventField, str] = field(default_factory=dict)
+    fields: Mapping[EventField, str] = field(default_factory=dict)  # The first path with a value counts.
+    false_names: str = ""  # Keys that are one of our names, and mean something else.
     embeddings: str = ""  # Any of these marks a call that only embeds a text.
     # These two start in the record, its reply or its metadata, and need no marks.
     sources: str = ""  # What was retrieved.
@@ -41,16 +41,21 @@ VENDORS = (
     ),
     Vendor(
         "LiteLLM",
-        "call_type",
+        "call_type messages",
         {"timestamp": "startTime", "latency": "response_time"},
         embeddings="response.data.0.embedding",
         sources="vector_store_request_metadata.*.vector_store_search_response.data",
     ),
     Vendor(
         "OpenAI",
-        "choices",
+        "choices.0.message",
         {"answer": "choices.0", "timestamp": "created"},
         sources="output.*.results",
+    ),
+    Vendor(
+        "OpenAI's completions",
+        "choices.0.text model",
+        {"query": "prompt", "answer": "choices.0", "timestamp": "created"},
     ),
     Vendor(
         "Azure On Your Data",
@@ -60,7 +65,8 @@ VENDORS = (
     Vendor(
         "Azure's search demo",
         "context.data_points",
-        {"answer": "message", "contexts": ""},
+        {"answer": "message"},
+        false_names="context",
         sources="context.data_points.text context.data_points",
     ),
     Vendor("Anthropic", "stop_reason", {"answer": "content"}, citations="content.*.citations.*.cited_text"),
@@ -73,11 +79,11 @@ VENDORS = (
     Vendor("Ollama's chat", "done message", {"query": "prompt", "answer": "message"}),
     Vendor("Ollama", "prompt response", {"query": "prompt"}),
     Vendor("Dify", "retriever_resources", {"feedback": "feedback.rating"}, sources="retriever_resources"),
-    Vendor("RAGFlow", "reference.chunks", {"reference": ""}, sources="reference.chunks"),
+    Vendor("RAGFlow", "reference.chunks", false_names="reference", sources="reference.chunks"),
     Vendor("RAGFlow's reply", "data.answer", {"answer": "data"}, sources="data.reference.chunks"),
     Vendor("Open WebUI", citations="sources.*.document"),
     Vendor("Others that list sources", citations="sources.*.page_content sources.*.text sources.*.content"),
-    Vendor("LangSmith", "run_type", {"timestamp": "start_time", "conversation_id": ""}),
+    Vendor("LangSmith", "run_type inputs", {"timestamp": "start_time"}, false_names="session_id"),
     Vendor("LangSmith and Dify's workflows", "inputs outputs", {"query": "inputs", "answer": "outputs"}),
     Vendor("Haystack", "data documents", {"answer": "data"}),
     Vendor(
@@ -117,7 +123,7 @@ _CITATIONS = [path.split(".") for vendor in VENDORS for path in vendor.citations
 def without_envelope(record: Any, finder: FieldFinder) -> Any:
     """The line that a log driver wrapped, with the fields that stood beside it."""
     while isinstance(record, Mapping) and (key := next((key for key in ENVELOPES if key in record), None)):
-        if finder.find(record).keys() & {"query", "answer"}:
+        if finder.find(record).keys() & {"query", "answer"} or any(vendors_of(record)):
             break
         if not isinstance(line := unpacked(record[key]), Mapping):
             if isinstance(line, str) and line.startswith('{"'):
@@ -137,10 +143,14 @@ def vendors_of(record: Mapping[str, Any]) -> Iterator[Vendor]:
 def with_vendor_fields(record: Mapping[str, Any], found: dict[EventField, Any]) -> dict[EventField, Any]:
     """Fills in what the record's own fields lack, and looks inside those that the vendor wraps."""
     for vendor in vendors_of(record):
+        for key in record.keys() & vendor.false_names.split():
+            found = {
+                name: each
+                for name, each in found.items()
+                if each is not record[key] or folded(key) not in NAMES[name]
+            }
         for name, paths in vendor.fields.items():
-            if not paths:
-                found.pop(name, None)
-            elif found.get(name) is None or found[name] is record.get(paths.split()[0].split(".")[0]):
+            if found.get(name) is None or found[name] is record.get(paths.split()[0].split(".")[0]):
                 value = first_at(record, paths)
                 found |= {} if value is None else {name: value}
     return found

@@ -130,6 +130,8 @@ SAME = {
         },
     },
     "ollama": {"prompt": QUERY, "response": ANSWER, "documents": CONTEXTS, "done": True},
+    "ollama-chat": {"prompt": QUERY, "message": REPLY, "documents": CONTEXTS, "done": True},
+    "completion": {"prompt": QUERY, "model": "m", "choices": [{"text": ANSWER}], "documents": CONTEXTS},
     "dify-history": BARE | {"inputs": {}, "retriever_resources": each("content")},
     "dify-paired": {
         "request": {"inputs": {}, "query": QUERY},
@@ -230,7 +232,9 @@ def test_a_placeholder_is_never_judged(field, text):
     assert parse(RECORD | {"contexts": [text]}).contexts is None
 
 
-@pytest.mark.parametrize("text", ["Hidden.", "(Omitted for brevity) It opens at noon.", "[private]"])
+@pytest.mark.parametrize(
+    "text", ["Hidden.", "**Filtered**", "(Omitted for brevity) It opens at noon.", "[private]"]
+)
 def test_an_answer_that_only_looks_like_a_placeholder(text):
     assert parse(RECORD | {"answer": text}).answer == text
 
@@ -274,3 +278,45 @@ def test_a_step_beside_contexts_is_still_one(name):
 def test_an_answer_under_an_unknown_name_is_a_fault_and_no_step():
     chat = [USER, STEPS["announced"], {"role": "tool", "content": CONTEXTS[0]}]
     assert reason({"messages": chat, "said": ANSWER}).startswith("no answer among the fields")
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"run_type": "live", "start_time": "morning"},
+        {"call_type": "inbound", "startTime": "morning", "response_time": 1200},
+        {"choices": ["nine", "noon"], "created": "by hand"},
+        {"sources": [{"document": "guide.pdf", "page": 3}]},
+        {"sources": [{"document": 12}]},
+        {"sources": [{"text": "Opening hours", "url": "/hours"}]},
+        {"answer": [{"content": ANSWER, "image": "door.png"}]},
+    ],
+)
+def test_a_plain_record_with_one_of_a_vendors_names(more):
+    plain = BARE | {"session_id": "s"}
+    assert parse(plain | more) == parse(plain)
+
+
+def test_a_choice_is_no_answer():
+    assert reason({"question": QUERY, "choices": ["nine", "noon"], "answer": None}) == "answer is null"
+
+
+def test_our_own_fields_win_over_a_vendors_false_names():
+    assert parse(CASES["langsmith-run"]["record"] | {"conversation_id": "c"}).conversation_id == "c"
+    assert parse(SAME["azure-demo-flat"] | {"contexts": ["Ours."]}).contexts == ("Ours.",)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"district": "North", "candidates": ["Ann", "Bo"]},
+        {"visa": "North", "refusal": "Ann"},
+        {"type": "customer", "name": "Ann", "region": "North", "value": 500},
+        {"type": "document", "source": "North", "summary": "Ann"},
+    ],
+)
+def test_a_row_of_data_keeps_all_its_fields(row):
+    result = {"role": "tool", "content": json.dumps([row])}
+    for event in (parse(BARE | {"contexts": [row]}), parse({"messages": [USER, result, REPLY]})):
+        assert all(word in event.contexts[0] for word in ("North", "Ann"))
+    assert parse(BARE | {"answer": json.dumps(row)}).answer == json.dumps(row)

@@ -127,7 +127,9 @@ def _attached(part: Mapping[str, Any]) -> str | None:
         return None
     is_plain = follow(file, ["source", "type"]) == "text"
     text = first_at(file, "source.data" if is_plain else "content source.content source.text")
-    return WITHHELD if text is None else text_of(text, "contexts")
+    if text is None:  # A tool's own result may name its source too.
+        return WITHHELD if isinstance(file["source"], Mapping) else None
+    return text_of(text, "contexts")
 
 
 def result_texts(result: Any, depth: int = 1) -> list[str]:
@@ -155,5 +157,7 @@ def _is_wrapper(value: Any) -> bool:
         return False
     is_typed = value.keys() == {"type", "value"} and value["type"] in ("json", "text", "content")  # Vercel's.
     is_bare = value.keys() in ({"text"}, {"json"})  # Bedrock's.
-    is_message = bool(role_of(value)) and not value.keys().isdisjoint(_WRAPPED)
+    # A row of data may have a role or a type such as "customer".
+    keys = _WRAPPED if role_of(value) == "tool" else ("content", "kwargs") if role_of(value) else ()
+    is_message = not value.keys().isdisjoint(keys)
     return is_typed or is_bare or is_message or value.get("type") in _TOOL_PARTS

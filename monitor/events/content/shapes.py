@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from monitor.events.event import Turn
+from monitor.events.fields import follow
 from monitor.events.values import (
     MAX_NESTING,
     TOO_DEEP,
@@ -44,6 +45,8 @@ _ROLES = {
 }
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _ALTERNATIVES = ("choices", "candidates", "generations")
+_OF_REPLIES = ("candidates", "generations", "refusal")  # A row of data may have these names too.
+_SAID = ("content", "text", "message")
 # Gemini's and Bedrock's parts state no type, and are known by their key.
 _OTHER_PARTS = {"functionCall", "functionResponse", "function_call", "function_response", "inlineData"}
 _OTHER_PARTS |= {"toolUse", "toolResult", "reasoningContent", "searchResult", "image", "cachePoint"}
@@ -51,7 +54,20 @@ _SPEAKER = re.compile(r"^(human|user|ai|assistant|system): ?", re.IGNORECASE | r
 
 
 def has_text(value: Any) -> bool:
-    return isinstance(value, Mapping) and any(key in value for key in _TEXT_KEYS)
+    return isinstance(value, Mapping) and bool(_text_keys(value))
+
+
+def _text_keys(value: Mapping[str, Any]) -> list[str]:
+    return [key for key in _TEXT_KEYS if key in value and (key not in _OF_REPLIES or _is_reply(value, key))]
+
+
+def _is_reply(value: Mapping[str, Any], key: str) -> bool:
+    if key == "refusal":
+        return value.get("type") == key or bool(role_of(value))
+    return any(
+        isinstance(inner := follow(value[key], at), Mapping) and not inner.keys().isdisjoint(_SAID)
+        for at in (["0"], ["0", "0"])
+    )
 
 
 def text_of(value: Any, field: str, depth: int = 1) -> str:
@@ -61,7 +77,7 @@ def text_of(value: Any, field: str, depth: int = 1) -> str:
     if depth > MAX_NESTING:
         raise BadRecordError(TOO_DEEP)
     if isinstance(value, Mapping):
-        keys = [key for key in _TEXT_KEYS if key in value]
+        keys = _text_keys(value)
         if not keys:
             raise BadRecordError(
                 f"{field} is {kind_of(value)}, and no text: give its path as {field} under [events.fields]"
@@ -100,7 +116,8 @@ def _is_text_part(part: Any) -> bool:
     if not isinstance(part, Mapping) or role_of(part):
         return True
     is_text = part.get("block_type", part.get("type", "text")) in _TEXT_PARTS
-    is_other = any(part.get(key) is not None for key in _OTHER_PARTS) and part.get("text") is None
+    is_other = any(part.get(key) is not None for key in _OTHER_PARTS)
+    is_other = is_other and all(part.get(key) is None for key in _SAID)
     is_attached = isinstance(file := part.get("document"), Mapping) and "source" in file
     return is_text and not (part.get("thought") or is_other or is_attached)
 
