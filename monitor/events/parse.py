@@ -13,7 +13,7 @@ from monitor.events.avro import FramedDecoder, RegistryUnavailableError, is_fram
 from monitor.events.event import DEFAULT_APP, Event, Rejection
 from monitor.events.fields import NAMES, FieldFinder, folded
 from monitor.events.otel.exports import ExportReader
-from monitor.events.otel.joining import Trace
+from monitor.events.otel.joining import OPEN_TRACES, Trace
 from monitor.events.otel.otlp import Span, json_spans, protobuf_spans
 from monitor.events.otel.spans import SpanPart, span_parts
 from monitor.events.records import ONLY_A_STEP, RecordReader, too_large
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 Parsed = Event | Rejection | list[SpanPart]
 Place = TypeVar("Place")
 
-_OPEN_TRACES = 5_000
 _KEY_FIELDS: tuple[EventField, ...] = ("id", "app", "timestamp")
 _OTLP_JSON = re.compile(rb'\s*\{\s*"resourceSpans"')
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -155,7 +154,7 @@ class EventParser:
             if isinstance(parsed, list):
                 for part in parsed:
                     traces.setdefault(part.trace_id, (place, []))[1].append(part)
-                yield from oldest(_OPEN_TRACES)
+                yield from oldest(OPEN_TRACES)
             else:
                 yield place, parsed, None
         yield from oldest(0)

@@ -2,12 +2,13 @@
 
 import math
 import time
+from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sqlite_utils import Database
 
-from monitor.events.otel.joining import Trace
+from monitor.events.otel.joining import OPEN_TRACES, Trace
 from monitor.events.otel.spans import SpanPart
 from monitor.events.parse import EventParser, Parsed
 from monitor.pipeline.screening import Entry
@@ -23,6 +24,7 @@ class TraceJoiner:
         self._timeout = timeout
         self._listening_since = time.time()
         self._stream_times: dict[str, float] = {}
+        self._exported: OrderedDict[str, Record] = OrderedDict()
 
     def join(self, db: Database, read: Sequence[tuple[Record, Parsed]], now: float) -> list[Entry]:
         """Stores the spans among `read`, and returns the rest with the traces that are now complete."""
@@ -34,12 +36,15 @@ class TraceJoiner:
                 continue
             for part in _worth_storing(db, parsed):
                 spans.add(db, record.app, part, record.position, now)
-                grown[part.trace_id] = record
+                # A live root ends last. An export may list it first, so its trace only seems complete.
+                waiting = self._exported if part.is_exported else grown
+                waiting[part.trace_id] = replace(record, raw=b"", id=part.trace_id)
                 self._stream_times[record.stream] = part.end
         for trace_id, record in grown.items():
             if Trace(parts := spans.parts(db, trace_id)).is_complete:
-                entries.append(self._joined(db, replace(record, raw=b"", id=trace_id), parts, now))
-        return entries
+                entries.append(self._joined(db, record, parts, now))
+        oldest = [self._exported.popitem(last=False)[1] for _ in range(len(self._exported) - OPEN_TRACES)]
+        return entries + self.give_up_waiting(db, oldest, now)
 
     def overdue(self, db: Database, now: float, behind: Iterable[str] | None, *, final: bool) -> list[Record]:
         """Returns timed-out traces. `behind` names the lagging streams; None if the source is down."""
@@ -78,5 +83,5 @@ class TraceJoiner:
 
 def _worth_storing(db: Database, parts: Sequence[SpanPart]) -> list[SpanPart]:
     """Leaves out the roots of a service's other traces, such as its health checks."""
-    wanted = {part.trace_id for part in parts if part.role != "other" or part.parent_id}
+    wanted = {part.trace_id for part in parts if part.role != "other" or part.parent_id or part.is_exported}
     return [part for part in parts if part.trace_id in wanted or spans.parts(db, part.trace_id)]

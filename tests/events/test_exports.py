@@ -6,8 +6,12 @@ import pandas as pd
 import pytest
 
 from dev.harness import daemon_settings, run_once
+from monitor.config import Settings
 from monitor.config.events import EventSettings
 from monitor.events.files.reader import read_events
+from monitor.pipeline.admission import Admission
+from monitor.sources.source import Chunk, Record
+from tests.daemon.test_formats import stored
 from tests.events.support import ANSWER, CONTEXTS, DEFAULTS, QUERY, VENDORS, parse, parser, texts
 from tests.events.test_files import outcomes
 from tests.events.test_spans import is_complete, join, parts_of
@@ -76,6 +80,45 @@ def test_interleaved_traces_keep_their_order_and_our_own_fields():
     ]
 
 
+def step(name, kind, given, gave, start, end, parent=None):
+    times = {"startTime": START + start, "endTime": START + end}
+    ids = {"id": name, "name": name, "traceId": "t", "parentObservationId": parent}
+    return {"type": kind, "input": given, "output": gave, **ids, **times}
+
+
+def test_an_export_that_lists_its_root_first_is_joined_whole_across_reads(db, monkeypatch):
+    monkeypatch.setattr("monitor.pipeline.traces.OPEN_TRACES", 1)
+    rows = [
+        step("ask", "CHAIN", QUERY, ANSWER, 0, 9),
+        step("first", "RETRIEVER", QUERY, CONTEXTS[:1], 1, 2, "ask"),
+        step("grade", "GENERATION", "Is it enough?", "no", 3, 4, "ask"),
+        step("second", "RETRIEVER", QUERY, CONTEXTS[1:], 5, 6, "ask"),
+        step("write", "GENERATION", QUERY, ANSWER, 7, 8, "ask"),
+        PHOENIX[0],
+    ]
+    admission = Admission(Settings())
+    for row in rows:
+        admission.admit(db, Chunk([Record(raw=json.dumps(row).encode(), stream="s", position="p", id="i")]))
+    assert stored(db) == {"t": (QUERY, tuple(CONTEXTS), ANSWER)}
+
+
+def test_of_steps_side_by_side_none_is_the_whole_trace():
+    rows = [
+        step("clean", "SPAN", QUERY, "library sunday hours", 0, 1),
+        step("write_search_queries", "SPAN", QUERY, ["sunday hours"], 1, 2),
+        step("search", "SPAN", "sunday hours", CONTEXTS, 2, 3),
+        step("write", "GENERATION", QUERY, ANSWER, 3, 4),
+    ]
+    [event] = outcomes("a.json", json.dumps(rows))
+    assert texts(event) == (QUERY, CONTEXTS, ANSWER)
+
+
+def test_the_raw_attributes_in_langfuses_metadata_are_not_kept():
+    metadata = {"tenant": "a", "attributes": {"gen_ai.prompt.0.content": QUERY}}
+    row = step("write", "GENERATION", QUERY, ANSWER, 0, 1) | {"metadata": metadata}
+    assert [event.metadata for event in outcomes("a.json", json.dumps([row]))] == [{"tenant": "a"}]
+
+
 def test_an_exported_trace_that_cannot_be_read_does_not_vanish():
     [rejection] = outcomes("a.json", json.dumps([RUNS[0] | {"inputs": {"x": "y"}, "outputs": {"z": "y"}}]))
     assert "the trace has no answer" in rejection.reason
@@ -83,6 +126,8 @@ def test_an_exported_trace_that_cannot_be_read_does_not_vanish():
 
 def test_a_row_that_was_mapped_or_made_an_event_is_no_span():
     assert parse(PHOENIX[0] | {"contexts": CONTEXTS}).contexts == tuple(CONTEXTS)
+    assert parse(PHOENIX[0] | {"Retrieval Context": CONTEXTS}).contexts == tuple(CONTEXTS)
+    assert parse({"input": QUERY, "output": ANSWER, "id": 1, "trace_id": "t", "run_type": "live"}).id == "1"
     assert parse(PHOENIX[0] | {"answer_relevance": 1}).labels == {"answer_relevance": 1}
     assert parse(PHOENIX[0], fields={"query": "name"}).query == "query"
 

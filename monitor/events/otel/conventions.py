@@ -19,7 +19,7 @@ Role = Literal["retriever", "reranker", "model", "chain", "other"]
 
 # Where each library states a span's kind, what the step was given, and what it gave back.
 _KINDS = (
-    *("openinference.span.kind", "span_kind", "gen_ai.operation.name", "llm.request.type"),
+    *("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "span_kind"),
     *("ai.operationId", "langfuse.observation.type", "mlflow.spanType", "langsmith.span.kind"),
 )
 _GIVEN = (
@@ -44,7 +44,7 @@ _TOOLS = ("tool", "execute_tool", "ai.toolcall")
 _FUNCTIONS = ("span", "unknown")  # The kind of a decorated function, unless its author names another.
 _MODEL_NAMES = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
 _NO_REPLY = re.compile("embed|rerank|guardrail|evaluat|moderat|agent|image|audio|speech")
-_SEARCH = re.compile("retriev|(?<![a-z])search")
+_SEARCH = re.compile("retriev|(?<![a-z])search(?![_ -]?(?:quer|term|keyword|plan))")
 # For spans that state no kind: older instrumentation, or a kind dropped at the SDK's attribute limit.
 _ROLE_PREFIXES: dict[tuple[str, ...], Role] = {
     ("retrieval.documents.", "gen_ai.retrieval.documents"): "retriever",

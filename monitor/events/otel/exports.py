@@ -6,7 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitor.config.events import EventSettings
-from monitor.events.fields import first_at
+from monitor.events.fields import NAMES, first_at, folded
 from monitor.events.labels import holds_labels
 from monitor.events.otel.otlp import Span
 from monitor.events.records import read_id
@@ -63,7 +63,7 @@ EXPORTS = (
     ),
     Export(
         name="LangSmith",
-        marks=frozenset({"run_type"}),
+        marks=frozenset({"inputs"}),
         kind="run_type",
         trace_id="trace_id",
         span_id="id",
@@ -88,16 +88,19 @@ EXPORTS = (
 )
 _OWN_FIELDS = {"rag.app": "app", "rag.variant": "variant", "rag.feedback": "feedback"}
 _TELLING_KEYS = {key for each in EXPORTS for key in (*each.marks, *each.spans.replace(".", " ").split())}
-_EVENT_KEYS = {"query", "question", "answer", "contexts", "retrieved_contexts", "labels"}
+_SPAN_KEYS = ("input", "output", "response", "context", "input.value", "output.value", "retrieval.documents")
+_EVENT_KEYS = {*NAMES["query"], *NAMES["answer"], *NAMES["contexts"], *NAMES["reference"], "labels"} - {
+    folded(prefix + key) for prefix in ("", "attributes.", "gen_ai.") for key in _SPAN_KEYS
+}
 _PAYLOADS = ("input.value", "output.value", "metadata", "mlflow.", "gen_ai.")  # These are never flattened.
 _ROOT = "trace"
 
 
 def may_hold_spans(record: Mapping[str, Any]) -> bool:
     """False for a row that someone made into an event, by giving it an event's fields or labels."""
-    if _TELLING_KEYS.isdisjoint(record) or not _EVENT_KEYS.isdisjoint(record):
+    if _TELLING_KEYS.isdisjoint(record):
         return False
-    return not any(holds_labels(str(key)) for key in record)
+    return not any(folded(key) in _EVENT_KEYS or holds_labels(str(key)) for key in record)
 
 
 def whole_trace(record: Mapping[str, Any]) -> tuple[Export, list[Mapping[str, Any]]] | None:
@@ -158,6 +161,11 @@ class ExportReader:
             read_timestamp(first_at(row, at), self._zone, self._order) for at in (export.start, export.end)
         )
         named = {name: first_at(row, paths) for name, paths in {**_OWN_FIELDS, **export.attributes}.items()}
+        if isinstance(metadata := unpacked(row.get("metadata")), Mapping):
+            # Langfuse keeps a span's raw attributes here, texts included, and metadata outlives texts.
+            named["metadata"] = named.get("metadata") or {
+                name: each for name, each in metadata.items() if name != "attributes"
+            }
         attributes = dict(_flattened("", {**row, **named, "span_kind": kind or first_at(row, export.kind)}))
         return Span(
             trace_id=trace_id,

@@ -16,6 +16,7 @@ _VERDICT = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _DEEPEST = 100
+OPEN_TRACES = 5_000  # A file's trace is taken as it is once so many later ones have begun.
 
 
 class Trace:
@@ -25,7 +26,8 @@ class Trace:
         self._by_id = {part.span_id: part for part in parts}  # A span may be delivered twice.
         self.parts = sorted(self._by_id.values(), key=lambda part: (part.end, part.span_id))
         self._lineage: dict[str, set[str]] = {}
-        self._root = next((part for part in self.parts if not part.parent_id), None)
+        self._roots = [part for part in self.parts if not part.parent_id]
+        self._root = next(iter(self._roots), None)
         self._searches = [part for part in self.parts if part.role in ("retriever", "reranker")]
         self._tools = [part for part in self.parts if "tool_results" in part.fields]
         self._models = [part for part in self.parts if part.role == "model"]
@@ -50,7 +52,7 @@ class Trace:
     @property
     def is_rag(self) -> bool:
         """False for other work that a framework traces, such as splitting documents for its index."""
-        if self._root and self._root.role == "chain" and "timestamp" in self._root.fields:
+        if self._root and self._root.role == "chain" and self._root.is_exported:
             return True  # Someone exported it, and is to be told if it cannot be read.
         return any(
             part.role in ("retriever", "reranker", "model") or part.fault or "query" in part.fields
@@ -134,6 +136,10 @@ class Trace:
             part = self._by_id.get(part.parent_id, part)
         return found
 
+    def _spans_it_all(self, part: SpanPart) -> bool:
+        """Langfuse exports steps that stand side by side with no parent."""
+        return not part.parent_id and len(self._roots) == 1
+
     def _is_in_a_tool(self, part: SpanPart) -> bool:
         return any(self._encloses(tool, part) for tool in self._tools)
 
@@ -175,7 +181,9 @@ class Trace:
         chains = [part for part in self.parts if part.role == "chain" and not self._is_in_a_tool(part)]
         calls = [self._reply] if self._reply else self._later_models[-1:]
         around = [
-            chain for chain in chains if not chain.parent_id or all(self._encloses(chain, c) for c in calls)
+            chain
+            for chain in chains
+            if self._spans_it_all(chain) or all(self._encloses(chain, c) for c in calls)
         ]
         return sorted(around, key=lambda part: (bool(part.parent_id), part.start, -part.end))
 
@@ -186,7 +194,7 @@ class Trace:
         return [
             chain
             for chain in self._chains_around_the_reply
-            if not chain.parent_id or all(self._encloses(chain, step) for step in steps)
+            if self._spans_it_all(chain) or all(self._encloses(chain, step) for step in steps)
         ]
 
     @cached_property
@@ -209,7 +217,9 @@ class Trace:
         ]
         # The answering call comes last, as its prompt holds contexts and instructions beside the question.
         last = [self._reply] if self._reply and not first else []
-        return [*self._wrappers, *first, *inner, *self._searches, *last]
+        side_by_side = len(self._roots) > 1
+        opener = [root for root in self._roots[:1] if side_by_side and root.role == "chain"]
+        return [*self._wrappers, *first, *opener, *inner, *self._searches, *last]
 
     @cached_property
     def _final_searches(self) -> list[SpanPart]:

@@ -54,6 +54,10 @@ class SpanPart:
     def name(self) -> str:
         return str(self.fields.get("span_name", ""))
 
+    @property
+    def is_exported(self) -> bool:
+        return "timestamp" in self.fields
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), ensure_ascii=False)
 
