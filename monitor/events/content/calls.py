@@ -37,7 +37,7 @@ def last_call(reply: Any) -> Mapping[str, Any] | None:
 
 
 def only_announces(words: str, *, has_contexts: bool) -> bool:
-    """Whether the words beside a call are no answer. Some apps log an answer with the calls that led to it."""
+    """Whether the words beside a call are no answer. Apps also log an answer with its earlier calls."""
     if is_blank(words) or not isinstance(unpacked_object(words), str):
         return True
     return len(words) <= _LONGEST_ANNOUNCEMENT and (not has_contexts or bool(_ANNOUNCES.search(words)))
