@@ -38,6 +38,7 @@ class GivenLabel:
     annotator: str
     picked: bool
     by_model: bool
+    settles: bool
 
 
 def latest_seqs(db: Database, app: str, period: tuple[float, float], limit: int) -> list[int]:
@@ -109,11 +110,8 @@ def embedded_alike(db: Database, seqs: Sequence[int]) -> list[int]:
 
 def labels_on(db: Database, app: str, event_id: str) -> list[GivenLabel]:
     rows = db.execute(
-        "SELECT dimension, value, annotator, picked, by_model FROM current_labels "
+        "SELECT dimension, value, annotator, picked, by_model, settles FROM current_labels "
         "WHERE (app, event_id, kind) = (?, ?, 'traffic') ORDER BY id",
         [app, event_id],
     )
-    return [
-        GivenLabel(dimension, value, annotator, bool(picked), bool(by_model))
-        for dimension, value, annotator, picked, by_model in rows
-    ]
+    return [GivenLabel(dimension, value, name, *map(bool, marks)) for dimension, value, name, *marks in rows]

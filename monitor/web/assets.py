@@ -6,8 +6,8 @@ from importlib.resources import files
 from aiohttp import web
 
 _TYPES = {
-    **dict.fromkeys(("style.css", "labelling.css"), "text/css"),
-    **dict.fromkeys(("page.js", "labelling.js"), "text/javascript"),
+    **dict.fromkeys(("style.css", "answer.css", "labelling.css"), "text/css"),
+    **dict.fromkeys(("page.js", "answer.js", "labelling.js"), "text/javascript"),
     "icon.svg": "image/svg+xml",
 }
 _BODIES = {name: files(__package__).joinpath("static", name).read_bytes() for name in _TYPES}

@@ -1,4 +1,4 @@
-"""Templates into responses. All that a template prints is escaped, and none is ever marked safe."""
+"""Templates into responses. All that a template prints is escaped, unless `markdown` has built it."""
 
 import asyncio
 import re
@@ -9,7 +9,8 @@ from aiohttp import web
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS
-from monitor.web import assets, charts, wording
+from monitor.web import assets, charts, markdown, wording
+from monitor.web.answer_view import answer_view
 from monitor.web.auth.access import CALLER, LOCAL
 from monitor.web.auth.person import person_of
 
@@ -45,12 +46,13 @@ def _environment(*, live: bool) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= wording.FILTERS
+    environment.filters |= wording.FILTERS | {"markdown": markdown.render}
     environment.globals |= {
         "live": live,
         "link": link if live else lambda *_, **__: "",
         "still_to_label": (),
         "assets": assets.ADDRESSES,
+        "answer_view": answer_view,
         "charts": charts,
         "wording": wording,
         "ALERT_TYPES": ALERT_TYPES,

@@ -1,7 +1,7 @@
 """Numbers, times and findings in words."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +16,6 @@ from monitor.analysis.wording import (
     reported_cells,
     unarmed_subjects,
 )
-from monitor.judges.judgement import Claim
 from monitor.store.analysis.results import Point
 from monitor.times import DAY, HOUR, iso
 
@@ -107,17 +106,6 @@ def point(shown: Point) -> str:
     if shown.basis == "none":
         return f"judge's mean {shown.value:.2f}"
     return f"{shown.value:.1%} ({shown.low:.1%} to {shown.high:.1%}), {BASIS_NAMES[shown.basis].lower()}"
-
-
-def marked(answer: str, claims: Sequence[Claim]) -> list[tuple[str, int | None]]:
-    """The answer in pieces, each with the number of its unsupported claim, or None."""
-    pieces: list[tuple[str, int | None]] = []
-    position = 0
-    for number, claim in sorted(enumerate(claims, 1), key=lambda pair: pair[1].start):
-        start = max(position, claim.start)
-        pieces += [(answer[position:start], None), (answer[start : claim.end], number)]
-        position = max(position, claim.end)
-    return [piece for piece in [*pieces, (answer[position:], None)] if piece[0]]
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

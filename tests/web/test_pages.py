@@ -21,7 +21,6 @@ from monitor.store.forgetting import forget
 from monitor.store.labels import Label
 from monitor.times import iso
 from monitor.web.views.answers import worst_answers
-from monitor.web.wording import marked
 from tests.fakes import make_event, store_scored
 from tests.web.support import HOUR, START, SUBJECTS, TOKENS, bad_release, pages_alone, site, traffic
 
@@ -274,8 +273,3 @@ def test_user_text_stays_text(db, db_path):
             assert (reply.status, "<img src=x" in reply.text, MARKUP in reply.page.text) == (200, False, True)
             assert all(link["href"].startswith(("/", "#")) for link in reply.page("a"))
             assert not reply.page.select("[style], style, script:not([src^='/static/'])")
-
-
-def test_overlapping_claims_leave_the_answer_whole():
-    claims = [Claim("", start, end, 0.0, "") for start, end in [(4, 9), (0, 5), (8, 99)]]
-    assert marked("one two three", claims) == [("one t", 2), ("wo t", 1), ("hree", 3)]

@@ -8,9 +8,8 @@ from playwright.sync_api import expect
 
 from monitor.judges.judgement import Claim, Score
 from monitor.store import scores
-from tests.brokers import require
 from tests.fakes import make_event, store_scored
-from tests.web.chromium import chromium, new_page
+from tests.web.chromium import DESK, PHONE, TOO_WIDE, chromium, new_page
 from tests.web.support import START, pages_alone
 from tests.web.test_documents import events, faults
 from tests.web.test_pages import DROPPED, PAGES, SECTIONS, incident  # noqa: F401
@@ -18,16 +17,6 @@ from tests.web.test_pages import DROPPED, PAGES, SECTIONS, incident  # noqa: F40
 pytestmark = pytest.mark.slow
 
 FAITHFUL = "answer_faithfulness"
-PHONE, DESK = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
-# Whatever is wider than the screen, or can only be read by scrolling sideways.
-TOO_WIDE = """() => [...document.querySelectorAll("html, :has(> table)")]
-    .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.innerText.slice(0, 60))"""
-
-
-@pytest.fixture(autouse=True)
-def _needs_chromium():
-    """Each test starts it after the pages, whose event loop cannot start inside Playwright's."""
-    require("chromium")
 
 
 def test_from_the_documents_page_to_a_download(db, db_path):
@@ -51,7 +40,7 @@ def test_from_the_documents_page_to_a_download(db, db_path):
 
 
 def test_a_bad_answer_shows_its_evidence_without_a_click(db, db_path):
-    opening = "All is well. " * 200
+    opening = "All is well. " * 600
     long, own = (
         make_event(timestamp=START, answer=f"{opening}We pay you double."),
         make_event(timestamp=START, contexts=("Nothing is refunded.",), scores={FAITHFUL: 0.1}),

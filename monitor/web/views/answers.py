@@ -49,6 +49,7 @@ class Texts:
     query: str
     answer: str
     contexts: tuple[str, ...] | None
+    context_ids: tuple[str, ...] | None
     history: tuple[Turn, ...]
     instructions: str | None
     retrieval_query: str | None
