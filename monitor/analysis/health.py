@@ -63,7 +63,11 @@ def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: F
         return Health("unknown", headline, details, lacks, last.id)
     how = "the variant was withdrawn" if last.ending == "withdrawn" else "it had recovered"
     return Health(
-        "recovered", f"{app} is healthy again: {fell}, and {how} by {when(ended)}.", details, lacks, last.id
+        "recovered",
+        f"{app} is healthy again: {fell}, and {how} by {when(last.fall_ended_at or ended)}.",
+        details,
+        lacks,
+        last.id,
     )
 
 

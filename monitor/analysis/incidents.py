@@ -90,7 +90,7 @@ def find_incident(db: Database, settings: AnalysisSettings, number: int) -> Inci
 
 
 def period_of(db: Database, incident: Incident) -> Period:
-    """From its beginning to its end, or to the app's newest event while it lasts."""
+    """From its beginning to its last alert's end, or to the app's newest event while it lasts."""
     newest = max(incident.alerts[-1].started_at, events.newest_time(db, incident.app) or 0.0)
     return incident.began_at, newest if incident.ended_at is None else incident.ended_at
 

@@ -17,7 +17,7 @@ from sqlite_utils import Database
 from monitor.errors import InputError
 from monitor.events.retrieved import document_names
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"RAGM")
 _BUSY_TIMEOUT_SECONDS = 30
 _CACHE_KIBIBYTES = 16 << 10  # Holds the largest write, so that none of its pages is written twice.

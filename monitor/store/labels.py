@@ -102,7 +102,7 @@ def _vote(rows: Sequence[Sequence[Any]], reference: bool) -> Vote:
     return Vote(
         seq=seq,
         event_id=event_id,
-        value=float(rulings[-1][1]) if rulings else _majority([value for _, value in ballots]),
+        value=_outcome([value for _, value in ballots], [value for _, value in rulings]),
         ballots=ballots,
         settled_by=rulings[-1][0] if rulings else None,
         timestamp=timestamp,
@@ -119,9 +119,29 @@ def _vote(rows: Sequence[Sequence[Any]], reference: bool) -> Vote:
     )
 
 
-def _majority(values: Sequence[int]) -> float:
-    lead = 2 * sum(values) - len(values)
+def _outcome(ballots: Sequence[int], rulings: Sequence[int]) -> float:
+    if rulings:
+        return float(rulings[-1])
+    lead = 2 * sum(ballots) - len(ballots)
     return float(lead > 0) if lead else TIE
+
+
+def labelled_bad(db: Database, app: str, dimension: str) -> list[int]:
+    """Traffic, drawn or not, that someone picked as bad, or that a ruling or the majority calls so."""
+    rows = db.execute(
+        "SELECT seq, value, picked, settles FROM current_labels AS l "
+        "CROSS JOIN events AS e ON (e.app, e.id, e.kind) = (l.app, l.event_id, l.kind) "
+        "WHERE (l.app, l.kind, dimension) = (?, 'traffic', ?) AND NOT by_model ORDER BY seq, l.id",
+        [app, dimension],
+    )
+    found = []
+    for seq, group in groupby(rows, key=lambda row: row[0]):
+        given = list(group)
+        ballots = [value for _, value, picked, settles in given if not picked and not settles]
+        rulings = [value for _, value, picked, settles in given if not picked and settles]
+        if not _outcome(ballots, rulings) or any(picked and not value for _, value, picked, _ in given):
+            found.append(seq)
+    return found
 
 
 def gold_version(db: Database, app: str) -> int:

@@ -3,6 +3,7 @@
 import logging
 
 from aiohttp import web
+from cachetools import LRUCache
 
 from monitor.config.daemon import TOKENS_VARIABLE
 from monitor.web import api, assets, otlp, pages
@@ -48,6 +49,7 @@ def build_application(backend: Backend) -> web.Application:
         handler_args={"auto_decompress": False},
     )
     application[BACKEND], application[ACCESS] = backend, access
+    application[pages.RETRIES] = LRUCache(100)
     application.add_routes([*unguarded, *(route for table in TABLES for route in table.definitions)])
     application.on_startup.append(session.recall_ended_sessions)
     return application

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import dropwhile, groupby, pairwise
 
+from monitor.analysis.diagnosis.review import Explained
 from monitor.analysis.diagnosis.trend import Release
-from monitor.analysis.incidents import Incident
 from monitor.analysis.results import Norm
 from monitor.store.analysis.results import Point
 from monitor.times import DAY, HOUR, MINUTE
@@ -88,7 +88,7 @@ def estimate_chart(
     history: Mapping[str, Sequence[Point]],
     dimension: str,
     norm: Norm | None,
-    incidents: Iterable[Incident],
+    incidents: Iterable[Explained],
     releases: Sequence[Release],
 ) -> Chart | None:
     """A line and a band for each run of one basis. Without labels, the line is the judge's mean.
@@ -117,7 +117,7 @@ def estimate_chart(
     chart.dots.append((points[-1].basis, chart.x(points[-1].time), chart.y(points[-1].value)))
     for incident in incidents:
         if dimension in incident.dimensions or not incident.dimensions:
-            chart.shade(incident.began_at, incident.ended_at or math.inf)
+            chart.shade(incident.began_at, incident.fall_ended_at or math.inf)
     chart.mark(releases)
     tipped = points[:: -math.ceil(len(points) / _MOST_TIPS)][::-1]
     _add_tips(chart, [(point.time, wording.point(point)) for point in tipped])

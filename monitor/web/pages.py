@@ -1,12 +1,15 @@
 """The HTML pages, apart from those for labelling."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, MutableMapping
 from dataclasses import replace
+from secrets import token_hex
 from typing import Any
 
 from aiohttp import web
 
+from monitor.pipeline.retry_rejects import Retry
 from monitor.web.auth.access import CALLER, require
 from monitor.web.auth.person import annotator_name, has_own_token, person_of
 from monitor.web.bodies import read_form
@@ -19,12 +22,18 @@ from monitor.web.views.disagreements import still_to_label
 from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.incidents import IncidentParameters, incident_report
 from monitor.web.views.overview import OverviewParameters, overview
-from monitor.web.views.parameters import Asked, Parameters, read_parameters
-from monitor.web.views.pipeline import Pipeline, pipeline_state
+from monitor.web.views.parameters import Asked, Parameters, Text, read_parameters
+from monitor.web.views.pipeline import pipeline_state
 from monitor.web.views.rejects import retry_all
 from monitor.web.views.scope import Scope, run_view
 
 routes = Routes()
+
+RETRIES = web.AppKey[MutableMapping[tuple[str, str], asyncio.Task[Counter[Retry]]]]("retries")
+
+
+class RetryParameters(Parameters):
+    form: Text = ""  # New each time that the form is shown.
 
 
 @routes.get("/", None)
@@ -40,9 +49,9 @@ async def overview_page(request: web.Request) -> web.Response:
 async def alert_page(request: web.Request) -> web.Response:
     asked = read_parameters(AlertParameters, request.query, strict=False)
     scope, report = await run_view(request, alert_report, asked)
-    pipeline = await _pipeline_of(request, scope) if report.about_pipeline else None
+    pipeline = await _pipeline_of(request, scope) if report.about_pipeline else {"pipeline": None}
     drift = (await run_view(request, findings.drift, asked))[1] if report.name == "RagQueryDrift" else None
-    return await page(request, "alert.html", scope=scope, found=report, pipeline=pipeline, drift=drift)
+    return await page(request, "alert.html", scope=scope, found=report, drift=drift, **pipeline)
 
 
 @routes.get("/incident", "read")
@@ -82,14 +91,18 @@ async def pipeline_page(request: web.Request) -> web.Response:
     scope, _ = await run_view(
         request, lambda *_: None, read_parameters(Parameters, request.query, strict=False)
     )
-    return await page(request, "pipeline.html", scope=scope, pipeline=await _pipeline_of(request, scope))
+    return await page(request, "pipeline.html", scope=scope, **await _pipeline_of(request, scope))
 
 
 @routes.post("/pipeline/retry", "admin")
 async def retry_page(request: web.Request) -> web.Response:
-    asked = read_parameters(Parameters, await read_form(request), strict=False)
-    outcomes = await asyncio.to_thread(retry_all, request.app[BACKEND].settings, None)
-    return await page(request, "retried.html", asked=asked, outcomes=outcomes)
+    """A form that is sent twice, as by a double click, gets the outcome of the first time."""
+    asked = read_parameters(RetryParameters, await read_form(request), strict=False)
+    retries, settings = request.app[RETRIES], request.app[BACKEND].settings
+    key = (asked.app, asked.form or token_hex(8))
+    if key not in retries:
+        retries[key] = asyncio.create_task(asyncio.to_thread(retry_all, settings, asked.app or None))
+    return await page(request, "retried.html", asked=asked, outcomes=await asyncio.shield(retries[key]))
 
 
 @routes.get("/baseline", "read")
@@ -137,9 +150,10 @@ async def _answers_page(
     return await page(request, template, scope=scope, asked=asked, found=found, still_to_label=hidden)
 
 
-async def _pipeline_of(request: web.Request, scope: Scope) -> Pipeline:
+async def _pipeline_of(request: web.Request, scope: Scope) -> dict[str, Any]:
     """All apps' unless the address names one of several, as an unreadable record may name no app."""
-    return await pipeline_state(request, scope.app if request.query.get("app") and scope.apps[1:] else None)
+    app = scope.app if request.query.get("app") and scope.apps[1:] else None
+    return {"pipeline": await pipeline_state(request, app), "retry": {"app": app or "", "form": token_hex(8)}}
 
 
 async def _view_page(

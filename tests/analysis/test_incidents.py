@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from monitor.analysis.incidents import find_incident, group_alerts
+from monitor.analysis.diagnosis.review import explained
+from monitor.analysis.incidents import find_incident, group_alerts, incidents_of
 from monitor.analysis.results import Alert
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
@@ -57,3 +58,22 @@ def test_a_fall_and_its_recovery_are_found_by_any_of_their_alerts(db):
     assert at(7.5) < incident.began_at < at(8.5) < at(11) < incident.ended_at
     with pytest.raises(InputError, match=f"no incident 99: the latest are {incident.id}"):
         find_incident(db, world.settings.analysis, 99)
+
+
+@pytest.mark.parametrize(
+    ("acts", "end"),
+    [
+        ([(6, 0.4), (16, 0.9)], 18),
+        ([(2, 0.1), (6, 0.65), (16, 0.9)], 20),  # A mild fall after a collapse is still a fall.
+        ([(3, 0.3), (1, 0.9), (3, 0.3), (16, 0.9)], 19),
+        ([(6, 0.4)], None),
+        ([(3, 0.1), (3, 0.5)], None),
+    ],
+)
+def test_a_fall_ends_when_the_scores_come_back_and_not_when_its_alerts_clear(db, acts, end):
+    world = World(db)
+    for hours, rate in [(12, 0.9), *acts]:
+        world.serve(hours, rate, per_hour=100)
+    world.analyse()
+    (incident,) = explained(db, world.settings, incidents_of(db, world.settings.analysis))
+    assert incident.fall_ended_at == (end and pytest.approx(at(end), abs=HOUR / 2, rel=0))

@@ -89,13 +89,21 @@ def test_the_worst_of_an_incident_are_ranked_by_its_dimension(stored, export):
     assert ids(export("--incident", 1, "--worst", "--dimension", FAITHFUL).stdout) != lowest[:5]
 
 
-def test_answers_that_people_labelled_bad(stored, export, db):
+def test_answers_that_people_labelled_bad(stored, export, db, db_path):
     given = {"app": "default", "dimension": FAITHFUL, "annotator": "script"}
     db.execute(
         "INSERT INTO label_requests (seq, probability, queue_order, drawn_at) SELECT seq, 1, 0, 0 FROM events"
     )
     record_labels(db, [Label(event_id=stored[n].id, value=n, **given) for n in (0, 1)])
-    assert ids(export("--show", "labelled_bad").stdout) == [stored[0].id]
+    db.execute("DELETE FROM label_requests WHERE seq > 2")
+    with pages_alone(db_path) as client:
+        form = client.get("/answers").page.select_one(".verdict")
+        fields = {each["name"]: each["value"] for each in (*form("input"), form.find("button", string="Bad"))}
+        client.submit(form["action"], fields)
+        overruled = {"id": stored[3].id, "annotator": "script"}
+        client.post("/v1/labels", [overruled | {FAITHFUL: 0}, overruled | {FAITHFUL: 1, "settles": True}])
+        listed = [each["id"] for each in client.get("/v1/answers?show=labelled_bad").json["answers"]]
+    assert ids(export("--show", "labelled_bad").stdout) == listed == [fields["id"], stored[0].id]
 
 
 AWKWARD = make_event(

@@ -88,11 +88,6 @@ def test_the_page_names_each_fault_and_links_to_its_answers(db, db_path):
         assert f"garbledword. {MARKUP}" in page.select_one("#unfaithful").text
         assert not page.main.select("img")
 
-        def listed(where):
-            return client.get("/v1" + page.select_one(f"{where} a")["href"]).json["total"]
-
-        assert listed("#gaps") == refused
-        assert listed("#unused") == found["unused"][0]["retrieved"]
         with db.conn:
             retention.erase_texts(db, list(range(1, 1_201)))
         assert "A gap whose texts are gone" in client.get("/documents").words
@@ -139,6 +134,16 @@ def test_one_question_that_many_ask_is_a_gap_and_unnamed_documents_go_by_their_t
     ]
     (bad,) = result["unfaithful"]
     assert (bad["name"][:5], len(bad["always_with"])) == ("text-", 1)
+
+
+@pytest.mark.parametrize("question", ["Is it {}word?", "Is it {} or so?"])
+def test_a_footer_is_never_useful_though_some_answers_are_a_bare_yes(found, question):
+    def change(fields, chance):
+        if chance.random() < 0.2:
+            fields.update(answer="Yes.", query=question.format(fields["names"][0]))
+        fields["names"].append("footer")
+
+    assert names(found(events(600, change))["unused"]) == ["footer"]
 
 
 def test_an_empty_store_says_so(db, db_path):

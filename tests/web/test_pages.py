@@ -199,7 +199,7 @@ def test_drift_shows_the_new_topic_with_examples(client):
         example = client.get(path).page.select_one(".examples a")
         assert example.text == topic["examples"][0]
     assert "holiday" in client.get(example["href"]).page.select_one(".answer h3").text
-    link = client.get("/drift").page.find("a", string="The answers on this topic ›")
+    link = client.get("/drift").page.select_one(".counted")
     listed = client.get(f"/v1{link['href']}").json
     assert listed["total"] > 150
     assert all("holiday" in each["texts"]["query"] for each in listed["answers"])

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import stats
 from sqlite_utils import Database
 
+from monitor.analysis.cases.matching import spaced
 from monitor.analysis.cases.selection import is_unanswered
 from monitor.events.event import Event
 from monitor.events.retrieved import document_names
 from monitor.judges.text.words import FUNCTION_WORDS
 from monitor.stats.rates import Labelled, RateEstimate, labels_only_rate
-from monitor.store import texts
+from monitor.store import answer_groups, texts
 from monitor.store.analysis.rollups import Row
 
 _UNFAITHFUL = 0.5
@@ -34,6 +35,7 @@ class UnfaithfulDocument:
     name: str
     excerpt: str | None  # None once the texts have expired.
     answers: int  # Repeats of a question count once.
+    group: str  # The id of those answers.
     unfaithful: int
     rate: RateEstimate
     elsewhere: float  # The share of unfaithful answers where no listed document was retrieved.
@@ -45,6 +47,7 @@ class UnusedDocument:
     name: str
     excerpt: str | None
     retrieved: int
+    group: str  # The id of those answers.
     checked: int  # The answers that were read for it.
     used: int
 
@@ -71,6 +74,7 @@ def unfaithful_documents(
                 name=name,
                 excerpt=_excerpt(db, name, max(own & bad)),
                 answers=len(own),
+                group=answer_groups.save(db, own),
                 unfaithful=len(own & bad),
                 rate=labels_only_rate(Labelled(verdicts, verdicts, np.ones(len(own))), alpha),
                 elsewhere=len(left & bad) / max(1, len(left)),
@@ -115,19 +119,22 @@ def unused_documents(
         tested.append(name)
     checked, used = _uses(texts.load_events(db, sample), judged, retrieved, relevance)
     usual = used.total() / max(1, checked.total())
-    rare = [name for name in tested if checked[name] and used[name] <= _HARDLY_EVER * checked[name]]
+    # Where few of its answers tell anything, those few may be just its refusals.
+    told = [name for name in tested if 2 * checked[name] >= min(_MOST_CHECKS, len(members[name]))]
+    rare = [name for name in told if used[name] <= _HARDLY_EVER * checked[name]]
     chances = stats.binom.cdf([used[name] for name in rare], [checked[name] for name in rare], usual)
     unused = [rare[index] for index in np.flatnonzero(chances * len(tested) <= alpha)]
-    times = Counter(name for row in rows for name in retrieved.get(row.seq, ()))
+    every = _members([row.seq for row in rows], retrieved, _FEWEST_CHECKS)
     return [
         UnusedDocument(
             name=name,
             excerpt=_excerpt(db, name, members[name][-1]),
-            retrieved=times[name],
+            retrieved=len(every[name]),
+            group=answer_groups.save(db, every[name]),
             checked=checked[name],
             used=used[name],
         )
-        for name in sorted(unused, key=lambda name: -times[name])[:_MOST_LISTED]
+        for name in sorted(unused, key=lambda name: -len(every[name]))[:_MOST_LISTED]
     ]
 
 
@@ -141,18 +148,21 @@ def _uses(
     for seq, event in reversed([*events.items()]):
         if characters > _MOST_CHARACTERS_READ:
             break
-        checked.update(retrieved[seq])
         if is_unanswered(rows[seq], relevance[seq]):
+            checked.update(retrieved[seq])
             continue
-        answer, overlaps = _words(event.answer), Counter[str]()
-        characters += len(event.answer)
-        for name, text in _passages(event):
+        passages = list(_passages(event))
+        for _, text in passages:
             if text not in words_of:
                 words_of[text], characters = _words(text), characters + len(text)
-            overlaps[name] = max(overlaps[name], len(answer & words_of[text]))
-        # If the answer shares no word with any of them, none is ruled out.
-        best = max(overlaps.values(), default=0)
-        used.update(name for name in retrieved[seq] if 2 * overlaps[name] >= best)
+        characters += len(event.answer)
+        # A bare "Yes." draws on what matches its question. If nothing matches either, it tells nothing.
+        for said in map(_words, (event.answer, event.standalone_query)):
+            overlaps = [(name, len(said & words_of[text])) for name, text in passages]
+            if best := max((overlap for _, overlap in overlaps), default=0):
+                checked.update(retrieved[seq])
+                used.update({name for name, overlap in overlaps if 2 * overlap >= best})
+                break
     return checked, used
 
 
@@ -177,7 +187,7 @@ def _passages(event: Event) -> Iterator[tuple[str, str]]:
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.casefold())) - FUNCTION_WORDS
+    return set(_WORD.findall(spaced(text).casefold())) - FUNCTION_WORDS
 
 
 def _excerpt(db: Database, name: str, seq: int) -> str | None:

@@ -15,7 +15,7 @@ from sqlite_utils import Database
 
 from monitor.analysis.cases.selection import is_unanswered
 from monitor.analysis.drift.keywords import keywords
-from monitor.store import browsing
+from monitor.store import answer_groups, browsing
 from monitor.store.analysis import drift
 from monitor.store.analysis.rollups import Row
 
@@ -32,9 +32,11 @@ Points = NDArray[np.float32]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Gap:
+    id: str  # That of the group of its questions.
     keywords: list[str]  # Empty once the texts have expired, as `examples` are.
     people: int
     questions: int
+    with_text: int  # The questions whose texts are still stored, and so can be exported.
     refused: int  # The other questions were answered without useful context.
     last_asked_at: float
     examples: list[str]  # The most typical first.
@@ -129,11 +131,14 @@ def _people(group: Sequence[_Question]) -> int:
 def _gap(db: Database, group: Sequence[_Question], usual: Sequence[str]) -> Gap:
     rows = [row for question in group for row in question.unanswered]
     queries = _queries(db, _thinned(group, _QUERIES_READ))
+    seqs = [row.seq for row in rows]
     return Gap(
+        id=answer_groups.save(db, seqs),
         # A keyword must be in two texts, and a gap may be a single question that many people ask.
         keywords=keywords(queries if len(queries) > 1 else 2 * queries, usual)[:_KEYWORDS],
         people=_people(group),
         questions=len(rows),
+        with_text=browsing.count_with_text(db, seqs),
         refused=sum(row.refusal or 0 for row in rows),
         last_asked_at=max(row.timestamp for row in rows),
         examples=_thinned(queries, _EXAMPLES),

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 from sqlite_utils import Database
 
 from monitor.analysis.cases.lists import Show
 from monitor.analysis.cases.topics import on_topic
 from monitor.analysis.diagnosis.cause import GOOD_CONTEXTS
-from monitor.analysis.incidents import find_incident, period_of
+from monitor.analysis.diagnosis.review import explained, fall_period
+from monitor.analysis.incidents import find_incident
 from monitor.analysis.traffic.segments import segments_of
 from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
 from monitor.labels.dimensions import dimensions
-from monitor.store import browsing, labels
+from monitor.store import answer_groups, browsing, labels
 from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
 from monitor.store.intake import reported
@@ -32,6 +34,7 @@ class Filters(BaseModel):
 
     app: str = ""
     incident: int | None = None  # It gives the app, the period and, unless one is named, the dimension.
+    group: str = ""  # The id of the answers behind a count. It gives the app.
     dimension: str = ANSWER_FAITHFULNESS
     segment: str = ""
     document: str = ""
@@ -40,6 +43,13 @@ class Filters(BaseModel):
     until: float | None = None
     search: str = ""
     show: Show = "worst"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_group(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A gap's id is that of a group, and a group is listed whole unless `show` says otherwise."""
+        given = {"group" if name == "gap" else name: value for name, value in given.items()}
+        return {"show": "all"} | given if given.get("group") else given
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,29 +66,24 @@ class Selection:
 def select(
     db: Database, settings: Settings, app: str, filters: Filters, most: int = EVENTS_READ
 ) -> Selection:
-    """Filters the period's latest `most` events. `app` applies unless the filters name an incident."""
+    """Filters the period's latest `most` events. `app` applies unless the filters name an incident or a group."""
     dimension, start, end = filters.dimension, filters.since or -math.inf, filters.until or math.inf
     if filters.incident is not None:
-        incident = find_incident(db, settings.analysis, filters.incident)
+        (incident,) = explained(db, settings, [find_incident(db, settings.analysis, filters.incident)])
         if filters.app not in ("", incident.app):
             raise InputError(f"incident {filters.incident} is of the app {incident.app}")
-        began, ended = period_of(db, incident)
+        began, ended = fall_period(db, incident)
         app, start, end = incident.app, max(start, began), min(end, ended)
         if "dimension" not in filters.model_fields_set:
             dimension = incident.dimension or CONTEXT_RELEVANCE
     if dimension not in (known := dimensions(db, settings)):
         raise InputError(f"there is no such dimension: choose from {', '.join(known)}")
-    seqs = browsing.latest_seqs(db, app, (start, end), most + 1)
+    app, seqs = _candidates(db, app, filters, dimension, (start, end), most + 1)
     has_older, seqs = len(seqs) > most, seqs[:most]
     ends = rollups.rows_of(db, seqs[:1] + seqs[-1:])
     seqs = _narrowed(db, seqs, filters)
     scores = browsing.score_values(db, seqs, dimension)
-    if filters.show == "labelled_bad":
-        votes = labels.votes(db, app, dimension, start, end, reference=False)
-        listed: Sequence[int] = list({vote.seq for vote in votes if not vote.value}.intersection(seqs))
-    else:
-        listed = _chosen(db, seqs, scores, filters.show)
-    listed = _matching(db, app, listed, filters.search.strip())
+    listed = _matching(db, app, _chosen(db, seqs, scores, filters.show), filters.search.strip())
     return Selection(
         app=app,
         dimension=dimension,
@@ -88,6 +93,24 @@ def select(
         seqs=sorted(set(listed), key=lambda seq: (scores.get(seq, math.inf), -seq)),
         scores=scores,
     )
+
+
+def _candidates(
+    db: Database, app: str, filters: Filters, dimension: str, period: Period, most: int
+) -> tuple[str, list[int]]:
+    """The app and its latest events. Groups and labels are looked up, so no newer traffic crowds them out."""
+    known = []
+    if filters.group:
+        app, members = answer_groups.load(db, filters.group)
+        if filters.app not in ("", app):
+            raise InputError(f"that gap or group is of the app {app}")
+        known.append(set(members))
+    if filters.show == "labelled_bad":
+        known.append(set(labels.labelled_bad(db, app, dimension)))
+    if not known:
+        return app, browsing.latest_seqs(db, app, period, most)
+    rows = reversed(rollups.rows_of(db, list(set.intersection(*known))))
+    return app, [row.seq for row in rows if period[0] <= row.timestamp <= period[1]][:most]
 
 
 def is_unanswered(row: Row, context_relevance: float | None) -> bool:
@@ -118,7 +141,7 @@ def _chosen(db: Database, seqs: list[int], scores: Mapping[int, float], show: Sh
     if show in ("slowest", "costliest"):
         amounts = reported.of_events(db, seqs, "latency" if show == "slowest" else "cost")
         return _lowest({seq: -amount for seq, amount in amounts.items()})
-    if show == "all":
+    if show in ("all", "labelled_bad"):
         return seqs
     rows = rollups.rows_of(db, seqs)
     if show == "refusals":

@@ -1,7 +1,7 @@
 """The questions on a topic, which is given by a few of its words.
 
-Drift, incidents and knowledge gaps each cluster the questions anew, and name a cluster by its keywords. So
-keywords are the one name of a topic that still means the same tomorrow, and that a person can type.
+Keywords are the name of a topic that holds for tomorrow's questions too, and that a person can type. The very
+events of a cluster are kept as a group instead.
 """
 
 import math

@@ -80,6 +80,7 @@ class Part:
 class Finding:
     alerts: tuple[int, ...]  # The incident's, when it was diagnosed.
     until: float  # The end of the traffic that was looked at.
+    fall_until: float | None = None  # Earlier than `until` if the fall had ended. Older findings lack it.
     gold_version: int
     cause: Cause
     basis: Literal["scores", "labels"]

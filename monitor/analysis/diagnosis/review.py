@@ -6,12 +6,14 @@ from dataclasses import dataclass, fields, replace
 
 from sqlite_utils import Database
 
+from monitor.analysis.diagnosis.fall_end import fall_end
 from monitor.analysis.diagnosis.findings import FINDING, Cause, Finding, Part, with_values
 from monitor.analysis.incidents import Incident, incidents_of, period_of
 from monitor.analysis.results import AlertKey
-from monitor.config import Settings
+from monitor.config import Settings, seconds
 from monitor.store import labels
 from monitor.store.analysis import findings
+from monitor.times import Period
 
 _GROWTH = 0.1  # An incident that lasts is diagnosed again once it is this much longer.
 _SECONDS_A_CALL = 2.0
@@ -21,6 +23,7 @@ _SECONDS_A_CALL = 2.0
 class Explained(Incident):
     """An incident as people and programs are given it."""
 
+    fall_ended_at: float | None  # An estimate, which is usually well before its last alert ends.
     cause: Cause
     basis: str  # Whether the cause and the suspects come from "scores" or from "labels".
     looked_at: int
@@ -38,7 +41,13 @@ def review(db: Database, settings: Settings, *, final: bool) -> None:
             continue
         found = _finding(db, settings, incident)
         if known and not found.looked_at and found.cause == "unclear":  # Its events may have expired.
-            found = replace(known, alerts=found.alerts, until=found.until, gold_version=found.gold_version)
+            found = replace(
+                found,
+                cause=known.cause,
+                basis=known.basis,
+                looked_at=known.looked_at,
+                suspects=known.suspects,
+            )
         findings.save(db, incident.id, FINDING.dump_json(found))
         if not final and time.monotonic() > deadline:
             return
@@ -54,6 +63,9 @@ def explained(db: Database, settings: Settings, incidents: Sequence[Incident]) -
     return [
         Explained(
             **{field.name: getattr(incident, field.name) for field in fields(Incident)},
+            fall_ended_at=finding.fall_until
+            if finding.fall_until not in (None, finding.until)
+            else incident.ended_at,
             cause=finding.cause,
             basis=finding.basis,
             looked_at=finding.looked_at,
@@ -61,6 +73,12 @@ def explained(db: Database, settings: Settings, incidents: Sequence[Incident]) -
         )
         for incident, finding in zip(incidents, found, strict=True)
     ]
+
+
+def fall_period(db: Database, incident: Explained) -> Period:
+    """The time that its diagnosis, its lists of answers and its export cover."""
+    start, end = period_of(db, incident)
+    return start, incident.fall_ended_at or end
 
 
 def of_firing_alerts(db: Database, settings: Settings) -> dict[AlertKey, Finding]:
@@ -75,7 +93,7 @@ def of_firing_alerts(db: Database, settings: Settings) -> dict[AlertKey, Finding
 
 
 def _outdated(db: Database, incident: Incident, known: Finding, growth: float) -> bool:
-    if known.alerts != tuple(alert.id for alert in incident.alerts):
+    if known.fall_until is None or known.alerts != tuple(alert.id for alert in incident.alerts):
         return True
     if incident.ended_at is not None:
         return known.until != incident.ended_at
@@ -89,10 +107,12 @@ def _finding(db: Database, settings: Settings, incident: Incident) -> Finding:
     from monitor.analysis.diagnosis.diagnose import diagnose  # Imported late, as it loads scipy.
 
     period, gold_version = period_of(db, incident), labels.gold_version(db, incident.app)
-    found = diagnose(db, settings, incident.lead, period, incident.alerts)
+    end = fall_end(db, incident, period, int(seconds(settings.analysis.step)))
+    found = diagnose(db, settings, incident.lead, (period[0], end), incident.alerts)
     return Finding(
         alerts=tuple(alert.id for alert in incident.alerts),
         until=period[1],
+        fall_until=end,
         gold_version=gold_version,
         cause=found.cause,
         basis=found.basis,

@@ -43,6 +43,9 @@ def _time(_context: click.Context, _option: click.Parameter, value: str | None) 
 @click.command("export")
 @click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @click.option("--incident", type=int, help="Only answers during this incident, by its id in `report`.")
+@click.option(
+    "--gap", "--group", "group", metavar="ID", help="Only this knowledge gap, or other group, by its id."
+)
 @click.option("--since", metavar="TIME", callback=_time, help="From this time in UTC, or this long ago.")
 @click.option("--until", metavar="TIME", callback=_time, help="Up to this time in UTC, or this long ago.")
 @click.option("--app", help="Only this app.")
@@ -115,7 +118,7 @@ def _chosen(store: Store, worst: bool, given: dict[str, Any]) -> list[int]:
     apps = events.apps(store.db)
     if filters.app and filters.app not in apps:
         raise InputError(f"there is no app {filters.app!r} (apps: {', '.join(apps) or 'none yet'})")
-    if filters.app or filters.incident is not None:
+    if filters.app or filters.group or filters.incident is not None:
         apps = [filters.app]
     selections = [select(store.db, store.settings, app, filters, sys.maxsize - 1) for app in apps]
     scores = {seq: each.scores.get(seq, math.inf) for each in selections for seq in each.seqs}

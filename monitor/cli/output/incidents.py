@@ -35,7 +35,8 @@ def health_summary(snapshot: Snapshot, incidents: Sequence[Explained]) -> Render
 
 def _line(incident: Explained) -> str:
     ending = ENDINGS[incident.ending] if incident.ending else "ended"
-    end = "not recovered" if incident.ended_at is None else f"{ending} at {iso(incident.ended_at)}"
+    ended = incident.ended_at and incident.fall_ended_at
+    end = f"{ending} at {iso(ended)}" if ended else "not recovered"
     return (
         f"Incident {incident.id}: {what_fell(incident)} at {iso(incident.began_at)}; {end}. {blame(incident)}"
     )

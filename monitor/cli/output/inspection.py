@@ -49,7 +49,7 @@ def _quoted(text: str) -> str:
 def _incidents(app: AppFindings) -> Iterator[RenderableType]:
     yield _text(wording.verdict(app), "bold red" if app.incidents else "bold")
     for incident in (report.incident for report in app.incidents):
-        ended = incident.ended_at
+        ended = incident.fall_ended_at
         end = (
             f"{ENDINGS[incident.ending]} at {moment(ended)}" if ended and incident.ending else "not recovered"
         )

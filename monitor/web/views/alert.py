@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from sqlite_utils import Database
 
-from monitor.analysis.incidents import Incident, incidents_of, period_of, shows_a_fall
+from monitor.analysis.diagnosis.review import Explained, explained
+from monitor.analysis.incidents import incidents_of, shows_a_fall
 from monitor.analysis.results import Alert, AlertState
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.events.event import ANSWER_FAITHFULNESS
-from monitor.store import events
 from monitor.web.views.answers import AnswersParameters
 from monitor.web.views.incidents import Evidence, with_answers, with_evidence
 from monitor.web.views.parameters import Number, Parameters, Text
@@ -31,7 +31,7 @@ class AlertReport(Evidence):
     alert: Alert | None  # None if it has never fired.
     states: list[AlertState]
     others: list[Alert]  # Other times that it fired, newest first.
-    incident: Incident | None = None
+    incident: Explained | None = None
 
 
 def alert_report(db: Database, scope: Scope, asked: AlertParameters) -> AlertReport:
@@ -56,12 +56,9 @@ def alert_report(db: Database, scope: Scope, asked: AlertParameters) -> AlertRep
         dimension = asked.dimension if asked.dimension in scope.dimensions else ANSWER_FAITHFULNESS
         return with_answers(db, scope, report, AnswersParameters(app=scope.app, dimension=dimension))
     known = incidents_of(db, scope.settings.analysis, scope.app)
-    incident = next((each for each in known if each.holds(alert.id)), None)
-    report = replace(report, incident=incident)
-    if incident and shows_a_fall(alert):
-        return with_evidence(db, scope, report, alert, period_of(db, incident), incident.alerts)
-    end = alert.ended_at or max(alert.started_at, events.newest_time(db, alert.app) or 0.0)
-    return with_evidence(db, scope, report, alert, (alert.onset or alert.started_at, end), [alert])
+    holding = explained(db, scope.settings, [each for each in known if each.holds(alert.id)][:1])
+    report = replace(report, incident=next(iter(holding), None))
+    return with_evidence(db, scope, report, alert, report.incident if shows_a_fall(alert) else None)
 
 
 def _match_rank(alert: Alert, asked: AlertParameters) -> tuple[float, ...]:

@@ -88,6 +88,8 @@ class Answers:
     events: int  # How many were ranked.
     period: Period | None  # The time that the ranked events span.
     has_older: bool  # The period holds more events than are ranked at once.
+    matching: int  # The answers that the filters keep.
+    with_text: int  # Those of them that a download holds.
     total: int  # Entries of the list, of which `answers` is a page.
     answers: list[Answer]
 
@@ -102,6 +104,8 @@ def worst_answers(db: Database, scope: Scope, asked: AnswersParameters, most: in
         events=chosen.events,
         period=chosen.period,
         has_older=chosen.has_older,
+        matching=len(chosen.seqs),
+        with_text=browsing.count_with_text(db, chosen.seqs),
         total=len(entries),
         answers=[replace(each, repeats=shown[seq]) for seq, each in load_answers(db, list(shown)).items()],
     )

@@ -8,6 +8,7 @@ from sqlite_utils import Database
 from monitor.analysis.alerts.baselines import accept_baseline, set_baseline
 from monitor.analysis.drift.check import explain_drift
 from monitor.audits.agreement import Opinions, which_to_believe
+from monitor.store import answer_groups, browsing
 from monitor.store.analysis import alerts, baselines
 from monitor.store.analysis.alerts import AlertRow
 from monitor.store.analysis.baselines import Baseline
@@ -39,8 +40,17 @@ class Acceptance:
 
 
 def drift(db: Database, scope: Scope, _: Parameters) -> dict[str, Any]:
-    unchecked = {"status": "insufficient data", "waiting_for": "a baseline", "topics": [], "repeats": []}
-    return explain_drift(db, scope.app) or {"app": scope.app, **unchecked}
+    unchecked: dict[str, Any] = {
+        "status": "insufficient data",
+        "waiting_for": "a baseline",
+        "topics": [],
+        "repeats": [],
+    }
+    found = explain_drift(db, scope.app) or {"app": scope.app, **unchecked}
+    for topic in found["topics"]:
+        stored = browsing.facts(db, topic["seqs"])
+        topic |= {"group": answer_groups.save(db, stored), "questions": len(stored)}
+    return found
 
 
 def opinions(db: Database, scope: Scope, _: Parameters) -> Opinions:

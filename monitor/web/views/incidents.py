@@ -1,7 +1,6 @@
 """Incidents, and the evidence that is shown for one of them or for one alert."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -9,7 +8,7 @@ from sqlite_utils import Database
 
 from monitor.analysis.diagnosis.diagnose import EXPLANATIONS, Diagnosis, diagnose
 from monitor.analysis.diagnosis.findings import with_values
-from monitor.analysis.diagnosis.review import Explained, explained
+from monitor.analysis.diagnosis.review import Explained, explained, fall_period
 from monitor.analysis.diagnosis.traffic_sample import RATES
 from monitor.analysis.diagnosis.trend import Release, releases, trend
 from monitor.analysis.incidents import find_incident, incidents_of, period_of
@@ -17,10 +16,9 @@ from monitor.analysis.results import Alert
 from monitor.config import seconds
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
-from monitor.store import labels
-from monitor.times import Period
+from monitor.store import events
 from monitor.web.auth.access import RefusalError
-from monitor.web.views.answers import Answer, AnswersParameters, load_answers, worst_answers
+from monitor.web.views.answers import Answer, AnswersParameters, worst_answers
 from monitor.web.views.parameters import Number, Parameters
 from monitor.web.views.scope import Scope
 
@@ -68,7 +66,7 @@ def incident_report(db: Database, scope: Scope, asked: IncidentParameters) -> In
         raise RefusalError(404, f"incident {asked.id} is of another app")
     scope = replace(scope, app=incident.app)
     report = IncidentReport(incident=incident)
-    report = with_evidence(db, scope, report, incident.lead, period_of(db, incident), incident.alerts)
+    report = with_evidence(db, scope, report, incident.lead, incident)
     found = report.diagnosis
     if found and not found.period and incident.cause != "unclear":  # Its events have expired.
         found = replace(
@@ -82,24 +80,30 @@ def incident_report(db: Database, scope: Scope, asked: IncidentParameters) -> In
 
 
 def with_evidence(
-    db: Database, scope: Scope, report: Report, alert: Alert, period: Period, alerts: Sequence[Alert]
+    db: Database, scope: Scope, report: Report, alert: Alert, incident: Explained | None
 ) -> Report:
-    """Adds what `alert` watches during the period. `alerts` are those of its incident."""
+    """Adds what `alert` watches during the incident's fall or, without one, during its own time."""
     step = int(seconds(scope.settings.analysis.step))
+    if incident:
+        alerts, ended_at = incident.alerts, incident.fall_ended_at
+        period, charted_until = fall_period(db, incident), period_of(db, incident)[1]
+    else:
+        alerts, ended_at = (alert,), alert.ended_at
+        charted_until = ended_at or max(alert.started_at, events.newest_time(db, alert.app) or 0.0)
+        period = (alert.onset or alert.started_at, charted_until)
     diagnosis = diagnose(db, scope.settings, alert, period, alerts)
     changes = with_values(db, diagnosis.changes)
     signal, suspects = diagnosis.signal, tuple(each for each in changes if each.suspect)
-    period = (min(period[0], alert.started_at - step), period[1])
+    start = period[0] if incident else min(period[0], alert.started_at - step)
     confirmed = any((each.name, each.dimension) == ("RagQualityRegressed", signal) for each in alerts)
     report = replace(
         report,
         diagnosis=replace(diagnosis, changes=changes, suspects=suspects),
         trend={
-            each: trend(db, alert, period, step, each)
+            each: trend(db, alert, (start, charted_until), step, each)
             for each in dict.fromkeys([CONTEXT_RELEVANCE, ANSWER_FAITHFULNESS, signal])
         },
         releases=releases(db, alert.app, step),
-        labelled_bad=_labelled_bad(db, alert, period) if confirmed else [],
     )
     # The very lowest scores are those without contexts, which would not show a fault of generation.
     of_generation = diagnosis.cause == "generation" and signal != CONTEXT_RELEVANCE
@@ -108,20 +112,16 @@ def with_evidence(
         "app": alert.app,
         "dimension": signal if signal in scope.dimensions else CONTEXT_RELEVANCE,
         "segment": alert.segment,
-        "since": math.floor(period[0]),
-        "until": math.ceil(period[1]) if all(each.ended_at for each in alerts) else None,
+        "since": math.floor(start),
+        "until": ended_at and math.ceil(ended_at),
         "show": signal if signal in RATES else worst,
     }
+    if confirmed:  # The judge may have scored these well.
+        by_people = AnswersParameters.model_validate(query | {"show": "labelled_bad"})
+        report = replace(report, labelled_bad=with_answers(db, scope, report, by_people).answers)
     return with_answers(db, scope, report, AnswersParameters.model_validate(query))
 
 
 def with_answers(db: Database, scope: Scope, report: Report, query: AnswersParameters) -> Report:
     worst = worst_answers(db, scope, query.model_copy(update={"limit": _ANSWERS_SHOWN}), _ANSWERS_RANKED)
     return replace(report, answers_query=query, answers=worst.answers)
-
-
-def _labelled_bad(db: Database, alert: Alert, period: Period) -> list[Answer]:
-    """The newest answers that people labelled bad, which the judge may have scored well."""
-    votes = labels.votes(db, alert.app, alert.dimension or "", *period, reference=False)
-    bad = [vote.seq for vote in reversed(votes) if not vote.value]
-    return list(load_answers(db, bad[:_ANSWERS_SHOWN]).values())
