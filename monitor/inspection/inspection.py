@@ -72,6 +72,7 @@ def inspection_json(inspection: Inspection, next_step: str) -> dict[str, Any]:
         "events": found.events,
         "scored": inspection.scored,
         "rejected": found.rejected,
+        "repeated": found.repeated,
         "unread": to_json(list(found.unread.values())),
         "mapping": found.mapping,
         "without_time": found.without_time,

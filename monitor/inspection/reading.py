@@ -34,12 +34,17 @@ class Log:
     path: Path
     events: int = 0
     rejected: int = 0
+    repeated: int = 0  # Events of the sample that were left out, as an earlier one has their id.
     without_time: int = 0
     without_contexts: int = 0
     unread: dict[str, Unread] = field(default_factory=dict)
     mapping: dict[str, str] = field(default_factory=dict)  # A guess at the `events.fields` that it lacks.
     # By their number in the file, in random order. So the first few, however many, are a random sample too.
     sample: dict[int, Event] = field(default_factory=dict)
+
+    @property
+    def is_sampled(self) -> bool:
+        return len(self.sample) + self.repeated < self.events
 
     @property
     def apps(self) -> list[str]:
@@ -67,6 +72,7 @@ def read_log(path: Path, settings: Settings) -> Log:
             keep(reservoir, (chance.random(), log.events, event))
     log.mapping = guess_fields(incomplete, settings.events)
     in_order = _dated(_first_of_each_id(sorted((n, event) for _, n, event in reservoir)), now)
+    log.repeated = len(reservoir) - len(in_order)
     log.sample = {n: in_order[n] for _, n, _ in sorted(reservoir, reverse=True) if n in in_order}
     return log
 

@@ -12,7 +12,7 @@ from monitor.events.files.reader import read_rows
 from monitor.events.labels import read_labels
 from monitor.events.values import BadRecordError
 from monitor.inspection.judging import Scored
-from monitor.labels.exporting import REQUEST, Sheet, definitions, request_code
+from monitor.labels.exporting import DRAWN, FROM_A_LOG, REQUEST, Sheet, definitions, request_code
 from monitor.labels.messages import field_of
 from monitor.stats import estimate_rate
 from monitor.stats.rates import RateEstimate
@@ -43,11 +43,15 @@ def sheet_of(scored: Sequence[Scored], settings: Settings) -> Sheet:
         if any(missing.get((each.event.app, name), 0) > 0 for name in meanings):
             requests[each.number] = each.event
             missing |= {key: missing[key] - 1 for key in own}
-    return Sheet(requests, "", meanings)
+    return Sheet(requests, "", meanings, FROM_A_LOG)
 
 
 def read_sheet(path: Path, sample: Mapping[int, Event], settings: Settings) -> Votes:
-    numbers = {request_code(n, event.app, event.id): n for n, event in candidates(sample, settings).items()}
+    numbers = {
+        request_code(number, event.app, event.id, prefix): number
+        for number, event in candidates(sample, settings).items()
+        for prefix in (FROM_A_LOG, DRAWN)  # Sheets of an earlier release have the second.
+    }
     votes: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in read_rows(path):
         try:

@@ -16,6 +16,8 @@ def extent(inspection: Inspection) -> str:
     read = f"Read {counted(found.events, 'event')} of {found.path.name}{span}"
     if inspection.scored == found.events:
         return f"{read}, and scored them all."
+    if not found.is_sampled and not inspection.out_of_time:
+        return f"{read}, and scored {inspection.scored:,}."
     more = " A larger --budget, or --profile fast, scores more." if inspection.out_of_time else ""
     return f"{read}. All that follows is from a random sample of {inspection.scored:,}.{more}"
 
@@ -25,6 +27,9 @@ def shortfalls(found: Log) -> Iterator[str]:
         yield f"Could not read {counted(each.records, 'record')}, first {each.first}: {each.reason}."
     if others := found.rejected - sum(each.records for each in found.unread.values()):
         yield f"Could not read {counted(others, 'record')} for other reasons."
+    if found.repeated:
+        events = counted(found.repeated, "event") + " of the sample" * found.is_sampled
+        yield f"Left out {events} whose id an earlier one has. If they differ, see events.fields.id."
     if found.without_contexts:
         events = counted(found.without_contexts, "event")
         yield f"{events} had no contexts, so only answer relevance is scored for them."

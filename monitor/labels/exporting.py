@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -18,6 +19,7 @@ from monitor.store import label_requests
 from monitor.store.label_requests import DrawableEvent
 
 REQUEST = "request"
+DRAWN, FROM_A_LOG = "r", "log"  # How a request's code starts. No database knows those of `inspect`.
 DEFINITIONS = dict(
     zip(
         DIMENSIONS,
@@ -32,6 +34,7 @@ DEFINITIONS = dict(
 )
 
 _REQUEST_CODE = re.compile(r"r(\d{1,18})-[0-9a-f]{8}")
+_TURN = re.compile(r"(?:\A|\n)(user|assistant): ")
 _TEXT_WIDTHS = {"instructions": 30, "history": 30, "query": 36, "contexts": 80, "answer": 56}
 
 
@@ -40,6 +43,10 @@ class Sheet:
     requests: Mapping[int, Event]
     annotator: str  # Blank for whoever fills it in.
     definitions: Mapping[str, str]
+    prefix: str = DRAWN
+
+    def code(self, number: int) -> str:
+        return request_code(number, self.requests[number].app, self.requests[number].id, self.prefix)
 
 
 def definitions(settings: Settings) -> dict[str, str]:
@@ -50,9 +57,9 @@ def definitions(settings: Settings) -> dict[str, str]:
     }
 
 
-def request_code(seq: int, app: str, event_id: str) -> str:
+def request_code(seq: int, app: str, event_id: str, prefix: str = DRAWN) -> str:
     """Names a drawn event in a form that no spreadsheet rewrites, as it would the id 007 or 1E5."""
-    return f"r{seq}-{zlib.crc32(json.dumps([app, event_id]).encode()):08x}"
+    return f"{prefix}{seq}-{zlib.crc32(json.dumps([app, event_id]).encode()):08x}"
 
 
 def requested_event(db: Database, code: object) -> DrawableEvent | None:
@@ -64,7 +71,7 @@ def requested_event(db: Database, code: object) -> DrawableEvent | None:
     if event is None or request_code(event.seq, event.app, event.id) != match[0]:
         raise BadRecordError(
             f"this database holds no request {match[0]}: name the one that the sheet came from, "
-            "or delete the row if its event was forgotten"
+            "or delete the row if its event was forgotten. Without this column, rows are reference gold"
         )
     return event
 
@@ -82,7 +89,7 @@ def _columns(sheet: Sheet) -> writing.Columns:
         "annotator": [sheet.annotator] * len(events),
         "app": [event.app for event in events],
         "id": [event.id for event in events],
-        REQUEST: [request_code(seq, event.app, event.id) for seq, event in sheet.requests.items()],
+        REQUEST: list(map(sheet.code, sheet.requests)),
     }
 
 
@@ -96,12 +103,26 @@ def _texts(event: Event) -> dict[str, str]:
     }
 
 
+def with_lists(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Undoes `_texts`, for a row that is read with no stored event behind it."""
+    lists: dict[str, Any] = {}
+    if isinstance(rest := fields.get("contexts"), str) and rest.startswith("[1] "):
+        lists["contexts"], rest = [], rest.removeprefix("[1] ")
+        while rest:
+            context, _, rest = rest.partition(f"\n\n[{len(lists['contexts']) + 2}] ")
+            lists["contexts"].append(context)
+    if isinstance(history := fields.get("history"), str) and len(parts := _TURN.split(history)) > 1:
+        turns = zip(parts[1::2], parts[2::2], strict=True)
+        lists["history"] = [{"role": role, "content": content} for role, content in turns]
+    return {**fields, **lists}
+
+
 def _json_lines(sheet: Sheet) -> bytes:
     rows = (
         {
             "id": event.id,
             "app": event.app,
-            REQUEST: request_code(seq, event.app, event.id),
+            REQUEST: sheet.code(seq),
             "instructions": event.instructions,
             "history": [{"role": turn.role, "content": turn.content} for turn in event.history],
             "query": event.query,

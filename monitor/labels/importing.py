@@ -19,7 +19,7 @@ from monitor.events.labels import read_labels
 from monitor.events.parse import EventParser
 from monitor.events.records import MAX_LABEL_LENGTH, read_id
 from monitor.events.values import BadRecordError, is_blank, listed
-from monitor.labels.exporting import REQUEST, requested_event
+from monitor.labels.exporting import FROM_A_LOG, REQUEST, requested_event, with_lists
 from monitor.labels.messages import UNNAMED, field_of, labels_in
 from monitor.store import labels, texts
 from monitor.store.labels import Kind, Label
@@ -111,6 +111,8 @@ class GoldReader:
         """The event that a row labels."""
         if requested := requested_event(self._db, field_of(fields, REQUEST)):
             return requested.app, requested.id, "traffic"
+        at_random = str(field_of(fields, REQUEST)).strip().lower().startswith(FROM_A_LOG)
+        fields = with_lists(fields) if at_random else fields
         found = self._finder.find(fields)
         app = read_id(found.get("app"), "app", MAX_LABEL_LENGTH) or self._app
         event_id = read_id(found.get("id")) or read_id(field_of(fields, "event_id"))
@@ -128,7 +130,7 @@ class GoldReader:
             raise BadRecordError(event.reason)
         event = event if event_id else replace(event, id=_content_id(event))
         self._add_reference(event)
-        self._file.undrawn_traffic += traffic is not None
+        self._file.undrawn_traffic += traffic is not None and not at_random
         return event.app, event.id, "gold"
 
     def _is_another_event(self, seq: int, event: Event) -> bool:

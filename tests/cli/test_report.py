@@ -47,6 +47,19 @@ def test_text_shows_estimates_alerts_and_what_is_unarmed(db, db_path, cli):
         assert expected in text
 
 
+@pytest.mark.parametrize("variant", ["a", "prompt-2026-03-a", "prompt-2026-03-01-brief-with-citations"])
+def test_no_name_is_broken_at_80_columns(db, db_path, cli, variant):
+    world = World(db)
+    for hours, rate in [(4, 0.9), (1, 0.2), (6, 0.9)]:
+        world.serve(hours, rate, variants=variant, labelled=0.1)
+    past = [each for each in world.analyse().alerts if each.ended_at]
+    text = cli("report", "--db", db_path, env={"COLUMNS": "80"}).stdout
+    estimates, _, history = text.partition("Window")[2].partition("Baseline")
+    assert {FAITHFULNESS, f"variant={variant}", "Interval", "2,200"} <= set(estimates.split())
+    assert {FAITHFULNESS, *(each.name for each in past)} <= set(history.partition("Started")[2].split())
+    assert max(map(len, text.splitlines())) <= 80
+
+
 def test_an_empty_database_reports_nothing_and_a_missing_one_is_an_error(db, db_path, cli):
     assert "no estimates" in cli("report", "--db", db_path).stdout
     assert json.loads(cli("report", "--db", db_path, "--json").stdout)["estimates"] == []

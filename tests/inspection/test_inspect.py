@@ -3,7 +3,8 @@ import json
 import random
 import shlex
 import tomllib
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +15,8 @@ from dev.harness import lines, record
 from monitor.demo.story import tell
 from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS
 from monitor.inspection import judging, reading
-from tests.brokers import require
+from monitor.store import texts
+from monitor.store.database import open_database
 from tests.fakes import FakeJudges, make_event
 from tests.inspection.logs import START, USUAL, KnowingJudges, save_csv, traffic
 from tests.web.chromium import chromium, new_page
@@ -118,6 +120,31 @@ def test_the_next_steps_lead_to_intervals_that_hold_the_truth(cli, judged):
     assert (other.exit_code, "names no event that --sheet draws" in other.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("sheet", ["labels.csv", "labels.jsonl"])
+def test_the_filled_sheet_imports_as_reference_gold_as_inspect_says(cli, judged, sheet):
+    judged()
+    history = [{"role": "user", "content": "Hello,\nanyone?"}, {"role": "assistant", "content": "Yes."}]
+    contexts = ["One.\n\n[7] A footnote.", "Two."]
+    Path("log.jsonl").write_bytes(lines(record(n, history=history, contexts=contexts) for n in range(3)))
+    command = shlex.split(cli("inspect", "log.jsonl", "--sheet", sheet).stdout.split("`")[1])
+    blank, filled = ('"","","",', '"1","1","1",') if "csv" in sheet else ('ce": null', 'ce": 1')
+    Path(sheet).write_bytes(Path(sheet).read_bytes().replace(blank.encode(), filled.encode()))
+    assert "3 new reference rows" in cli(*command[1:], "--db", "monitor.db").stdout
+    with closing(open_database(Path("monitor.db"))) as db:
+        (event,) = texts.load_events(db, [1]).values()
+    assert (list(event.contexts), list(map(asdict, event.history))) == (contexts, history)
+
+
+def test_long_variant_names_are_whole_at_80_columns(cli, judged):
+    judged()
+    names = [f"prompt-2026-03-01-{style}-with-citations" for style in ("brief", "formal", "warm", "plain")]
+    Path("log.jsonl").write_bytes(lines(record(n, variant=names[n % 4]) for n in range(8)))
+    said = cli("inspect", "log.jsonl", env={"COLUMNS": "80"}).stdout
+    assert [line.split() for line in said.splitlines() if "prompt" in line] == [
+        [name, *["0.90"] * 3] for name in sorted(names)
+    ]
+
+
 def test_a_large_log_is_counted_whole_and_sampled_evenly(cli, judged, monkeypatch):
     monkeypatch.setattr(reading, "LARGEST_SAMPLE", 200)
     records = judged(traffic((1500, USUAL), (1500, replace(USUAL, variant="v2"))))
@@ -179,6 +206,8 @@ def test_apps_are_told_apart_and_a_repeat_counts_once(cli, judged):
     }
     assert (means["a"], means["b"]) == ((5, 0), (4, 1))
     assert (findings["rejected"], findings["mapping"]) == (1, {"contexts": "notes"})
+    said = " ".join(cli("inspect", "log.jsonl").stdout.split())
+    assert ("Left out 1 event whose id an earlier one has" in said, "random sample" in said) == (True, False)
 
 
 def test_no_input_is_overwritten_and_no_work_is_wasted(cli):
@@ -194,7 +223,6 @@ def test_no_input_is_overwritten_and_no_work_is_wasted(cli):
 
 
 def test_the_report_is_one_file_in_which_text_stays_text(cli, judged):
-    require("chromium")
     markup = '<img src="http://127.0.0.1:9/x" onerror="document.title=1"> <a href="">\x1b[31m[/bold]'
     records = [
         each | {"answer": f"{markup} {each['answer']}", "variant": each["variant"].replace("v2", "<b>v2")}

@@ -71,6 +71,11 @@ def command(
         given = [*(("--config", config) if config else ()), *(("--profile", profile) if profile else ())]
         return shlex.join(map(str, ["rag-monitor", "inspect", file, *given, *more]))
 
+    def as_gold(filled: Path) -> str:
+        return shlex.join(
+            map(str, ["rag-monitor", "gold", "import", filled, *(("--config", config) if config else ())])
+        )
+
     write_sheet = writer_for(sheet) if sheet else None
     found = read_log(file, settings)
     if not found.events:
@@ -85,6 +90,7 @@ def command(
         write_output(sheet, write_sheet(drawn))
         click.echo(f"{sheet} holds {len(drawn.requests)} random events. Put 1 for good or 0 for bad:\n")
         click.echo("".join(f"  {name}: {meaning}\n" for name, meaning in drawn.definitions.items()))
+        click.echo(f"For the daemon, `{as_gold(sheet)}` stores the filled sheet as reference gold.\n")
         click.echo(f"Then run:\n\n  {again('--labels', sheet)}")
         return
     inspection = inspect(
@@ -98,7 +104,8 @@ def command(
     elif any(each.estimate for app in inspection.apps for each in app.scores):
         source = shlex.join(map(str, ["--source", file, *(("--config", config) if config else ())]))
         step = (
-            "To be told of the next fall, run the daemon. This shows how it reads",
+            f"To be told of the next fall, run the daemon. `{as_gold(labels)}` gives it these labels "
+            "as reference gold, and this shows how it reads",
             f"rag-monitor check {source}",
         )
     else:

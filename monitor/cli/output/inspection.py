@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
-from rich.table import Column, Table
 from rich.text import Text
 
 from monitor.analysis.health import blame, what_fell
 from monitor.analysis.wording import counted
+from monitor.cli.output.tables import new_table
 from monitor.config.alert_types import ENDINGS
 from monitor.config.analysis import AnalysisSettings
 from monitor.events.event import ANSWER_FAITHFULNESS
@@ -59,18 +59,12 @@ def _incidents(app: AppFindings) -> Iterator[RenderableType]:
 
 
 def _scores(app: AppFindings, analysis: AnalysisSettings) -> Iterator[RenderableType]:
-    sizes = {each.variant: each.events for scores in app.scores for each in scores.by_variant}
-    variants = (
-        sorted(sorted(sizes, key=lambda name: -sizes[name])[:_VARIANTS_SHOWN]) if len(sizes) > 1 else []
-    )
-    columns = (Column(_text(name)) for name in ("", "Mean", *variants, "Over time"))
-    table = Table(*columns, box=None, pad_edge=False)
+    table = new_table("bare", ["", "Mean", "Over time"])
     for scores in app.scores:
-        means = {each.variant: f"{each.judge_mean:.2f}" for each in scores.by_variant}
-        by_variant = (means.get(name, "") for name in variants)
-        table.add_row(_text(title(scores.dimension)), f"{scores.judge_mean:.2f}", *by_variant, _bars(scores))
+        table.add_row(_text(title(scores.dimension)), f"{scores.judge_mean:.2f}", _bars(scores))
     yield Text("The judges' scores alone, from 0 to 1. They are no share of good answers.", "bold")
     yield table
+    yield from _by_variant(app)
     if any(scores.labels for scores in app.scores):
         yield Text(f"\nThe share of good answers, with its {1 - analysis.alpha:.0%} interval", "bold")
         for scores in app.scores:
@@ -82,6 +76,17 @@ def _scores(app: AppFindings, analysis: AnalysisSettings) -> Iterator[Renderable
             )
             yield _text(f"  {title(scores.dimension)}: {said}")
     yield ""
+
+
+def _by_variant(app: AppFindings) -> Iterator[RenderableType]:
+    sizes = {each.variant: each.events for scores in app.scores for each in scores.by_variant}
+    if len(sizes) < 2:
+        return
+    means = [{each.variant: f"{each.judge_mean:.2f}" for each in scores.by_variant} for scores in app.scores]
+    table = new_table("bare", ["Variant"], [title(scores.dimension) for scores in app.scores])
+    for name in sorted(sorted(sizes, key=lambda name: -sizes[name])[:_VARIANTS_SHOWN]):
+        table.add_row(_text(name), *(each.get(name, "") for each in means))
+    yield from ("", table)
 
 
 def _bars(scores: Scores) -> str:
