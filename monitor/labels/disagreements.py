@@ -20,6 +20,11 @@ class Ballot:
     value: int
     comment: str | None
 
+    @property
+    def signature(self) -> str:
+        """How a form names the ruling that it was shown."""
+        return f"{self.value} {self.annotator}"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dispute:
@@ -89,6 +94,10 @@ class Ballots:
                     split[vote.seq][dimension] = vote
         order = sorted(split, key=lambda seq: (not is_tied(split[seq].values()), -seq))
         return {seq: split[seq] for seq in order}
+
+    def ruling(self, dimension: str, seq: int) -> Ballot | None:
+        votes = (vote for vote in self._votes[dimension] if vote.seq == seq)
+        return next((self.dispute(dimension, vote).ruling for vote in votes), None)
 
     def dispute(self, dimension: str, vote: Vote) -> Dispute:
         said = comments.on_event(self._db, vote.seq)

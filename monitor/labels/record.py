@@ -8,11 +8,12 @@ from sqlite_utils import Database
 
 from monitor.config import Settings, seconds
 from monitor.events.event import Event
+from monitor.labels.dimensions import dimensions
 from monitor.labels.serving import Desk
 from monitor.store import label_requests, labels, texts
 from monitor.store.database import transaction
 from monitor.store.intake import queue
-from monitor.store.labelling import comments
+from monitor.store.labelling import comments, drafts
 from monitor.store.labels import Label
 
 
@@ -84,13 +85,23 @@ def undo_last(
     event_id: str | None = None,
     rulings: bool = True,
 ) -> list[Label]:
-    """Takes back, and returns, this person's labels on their last event, which is leased to them again."""
+    """Takes back, and returns, this person's labels on their last event, which is leased to them again.
+
+    They stay as a draft, with the comment. An event left blank has no labels, so only its id finds it.
+    """
     with transaction(db):
         given = labels.latest_labels(db, annotator, app=app, event_id=event_id, rulings=rulings)
         record_labels(db, [replace(label, value=None) for label in given])
-        if given and (target := labels.find_target(db, given[0].app, given[0].event_id, "traffic")):
+        app, event_id = (given[0].app, given[0].event_id) if given else (app, event_id)
+        if not (app and event_id and (target := labels.find_target(db, app, event_id, "traffic"))):
+            return given
+        comment = comments.on_event(db, target.seq).get((annotator, comments.OWN_LABELS), "")
+        if given or comment:
+            votes = {label.dimension: label.value for label in given if not label.settles}
+            choices = {name: votes.get(name) for name in dimensions(settings=settings)}
+            drafts.put(db, target.seq, annotator, drafts.Draft(choices, comment))
             comments.put(db, target.seq, annotator, "")
-            Desk(db, settings.labels, given[0].app, annotator).put_on_screen(target.seq)
+            Desk(db, settings.labels, app, annotator).put_on_screen(target.seq)
     return given
 
 

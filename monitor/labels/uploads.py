@@ -52,10 +52,16 @@ def preview(db: Database, uploader: str, file_name: str, given: Sequence[Label])
 
 
 def store(db: Database, uploader: str, number: int) -> None:
+    """The upload keeps only the labels that it changed, as those are all that it can undo."""
     with transaction(db):
         if _status(db, uploader, number) == "previewed":
             given = [label for label, _ in uploads.labels_of(db, number)]
-            uploads.put_labels(db, number, "stored", _with_earlier(db, given))
+            uploads.put_labels(
+                db,
+                number,
+                "stored",
+                [(new, old) for new, old in _with_earlier(db, given) if new.value != old],
+            )
             record_labels(db, given)
 
 
@@ -64,9 +70,11 @@ def undo(db: Database, uploader: str, number: int) -> None:
     with transaction(db):
         if _status(db, uploader, number) == "stored":
             rows = uploads.labels_of(db, number)
-            standing = [(label, old) for label, old in rows if labels.current_value(db, label) == label.value]
+            standing = [
+                (label, old) for label, old in rows if labels.current_value(db, label) == label.value != old
+            ]
             record_labels(db, [replace(label, value=earlier) for label, earlier in standing])
-            uploads.put_labels(db, number, "undone", rows)
+            uploads.put_labels(db, number, "undone", standing)
 
 
 def _with_earlier(db: Database, given: Sequence[Label]) -> list[tuple[Label, int | None]]:

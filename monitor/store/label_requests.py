@@ -138,6 +138,9 @@ def open_requests(
         )
         FROM open AS d
         WHERE NOT EXISTS (SELECT 1 {_LABELS} AND annotator = :annotator)
+          -- A comment without labels says why this person left the event blank.
+          AND NOT EXISTS (SELECT 1 FROM label_comments AS c
+                          WHERE (c.seq, c.annotator, c.settled) = (d.seq, :annotator, ''))
           AND EXISTS (SELECT 1 FROM texts WHERE texts.seq = d.seq)
         ORDER BY queue_order
         """,

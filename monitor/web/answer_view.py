@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
 
 import msgspec
 from markupsafe import Markup
@@ -88,7 +87,9 @@ def _with_json_laid_out(passage: str) -> str:
     if "```" in passage and not _JSON_START.match(passage.lstrip()):
         return passage
     pieces, position = [], 0
-    for found in islice(iter(lambda: _JSON_START.search(passage, position), None), _JSON_TRIES):
+    for _ in range(_JSON_TRIES):
+        if not (found := _JSON_START.search(passage, position)):
+            break
         try:
             value, end = _DECODER.raw_decode(passage, found.start())
             indented = msgspec.json.format(_ENCODER.encode(value), indent=2).decode()

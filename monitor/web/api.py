@@ -168,13 +168,15 @@ async def get_baselines(request: web.Request) -> web.Response:
 @routes.post("/v1/baselines/set", "admin")
 async def set_baseline(request: web.Request) -> web.Response:
     asked = await _from_body(request, findings.PeriodParameters)
-    return await _json((await run_view(request, findings.choose_period, asked, request[CALLER]))[1])
+    author = annotator_name(request[CALLER], asked.annotator)
+    return await _json((await run_view(request, findings.choose_period, asked, author))[1])
 
 
 @routes.post("/v1/baselines/accept", "admin")
 async def accept_baseline(request: web.Request) -> web.Response:
     asked = await _from_body(request, findings.AcceptParameters)
-    return await _json((await run_view(request, findings.accept_new_normal, asked, request[CALLER]))[1])
+    author = annotator_name(request[CALLER], asked.annotator)
+    return await _json((await run_view(request, findings.accept_new_normal, asked, author))[1])
 
 
 @routes.post("/v1/rejects/retry", "admin")

@@ -80,7 +80,7 @@ async def read_form(request: web.Request) -> dict[str, str]:
         body = await request.clone(client_max_size=_LARGEST_FORM).read()
     except web.HTTPRequestEntityTooLarge:
         raise RefusalError(413, f"a form may hold up to {_LARGEST_FORM:,} bytes") from None
-    return dict(parse_qsl(body.decode(errors="replace")))
+    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
 def _within_limit(records: list[Any]) -> list[Any]:

@@ -13,6 +13,7 @@ from monitor.pipeline.retry_rejects import Retry
 from monitor.web.auth.access import CALLER, require
 from monitor.web.auth.person import annotator_name, has_own_token, person_of
 from monitor.web.bodies import read_form
+from monitor.web.labelling.naming import Visit, with_name
 from monitor.web.rendering import link, page, redirect
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
@@ -111,9 +112,10 @@ async def baseline_page(request: web.Request) -> web.Response:
 
 
 @routes.post("/baseline/set", "admin")
-async def set_baseline(request: web.Request) -> web.Response:
-    asked = read_parameters(findings.PeriodParameters, await read_form(request), strict=False)
-    scope, _ = await run_view(request, findings.choose_period, asked, request[CALLER])
+@with_name
+async def set_baseline(visit: Visit) -> web.Response:
+    asked = visit.asked(findings.PeriodParameters)
+    scope, _ = await run_view(visit.request, findings.choose_period, asked, visit.annotator)
     return redirect(link("/baseline", app=scope.app))
 
 
@@ -125,10 +127,11 @@ async def acceptance_page(request: web.Request) -> web.Response:
 
 
 @routes.post("/baseline/accept", "admin")
-async def accept_baseline(request: web.Request) -> web.Response:
-    asked = read_parameters(findings.AcceptParameters, await read_form(request), strict=False)
+@with_name
+async def accept_baseline(visit: Visit) -> web.Response:
+    asked = visit.asked(findings.AcceptParameters)
     try:
-        scope, _ = await run_view(request, findings.accept_new_normal, asked, request[CALLER])
+        scope, _ = await run_view(visit.request, findings.accept_new_normal, asked, visit.annotator)
     except findings.BaselineReplacedError:
         return redirect(link("/baseline/accept", app=asked.app, outdated=1))
     return redirect(link("/baseline", app=scope.app))

@@ -253,6 +253,25 @@ def test_a_sheet_is_leased_previewed_stored_and_undone(db, db_path, monkeypatch)
     assert db["uploaded_labels"].count == 0
 
 
+def test_an_upload_counts_only_the_labels_that_it_stored_or_took_back(db, db_path):
+    def uploads():
+        return [" ".join(each.text.split()) for each in ann.get("/label/sheet").page.select("#uploads form")]
+
+    fill_queue(db, db_path, 3)
+    with pages_alone(db_path) as client:
+        ann = Person(client, "ann")
+        rows = [row | {FAITHFUL: 1} for row in ann.download(3)]
+        first, second = map(ann.store, [ann.upload(rows), ann.upload(rows)])
+        assert "already stored" in uploads()[0]
+        assert ["Undo" in each for each in uploads()] == [False, True]
+        ann.submit("/label/sheet/undo", upload=second)
+        assert ("No label was taken back" in uploads()[0], len(stored(db))) == (True, 3)
+        ann.label(0, "e0")
+        ann.submit("/label/sheet/undo", upload=first)
+        assert uploads()[1].startswith("Undone labels.csv 2 labels on 2 events")
+    assert stored(db) == [("ann", "e0", 0)]
+
+
 def test_a_bad_upload_names_each_row_or_its_cause_and_stores_nothing(db, db_path):
     fill_queue(db, db_path, 3)
     packed = io.BytesIO()

@@ -66,7 +66,7 @@ class Selection:
 def select(
     db: Database, settings: Settings, app: str, filters: Filters, most: int = EVENTS_READ
 ) -> Selection:
-    """Filters the period's latest `most` events. `app` applies unless the filters name an incident or a group."""
+    """Filters the period's latest `most` events. An incident or a group in them overrides `app`."""
     dimension, start, end = filters.dimension, filters.since or -math.inf, filters.until or math.inf
     if filters.incident is not None:
         (incident,) = explained(db, settings, [find_incident(db, settings.analysis, filters.incident)])

@@ -7,6 +7,7 @@ const PROGRESS_MILLISECONDS = 2500;
 function labelByKeyboard() {
   const form = document.getElementById("labels");
   const questions = [...(form?.querySelectorAll("fieldset") ?? [])];
+  const answered = new Set(); // Not those of a draft, or its first key would save the rest unseen.
   let current = 0;
   let sent = false;
 
@@ -17,14 +18,16 @@ function labelByKeyboard() {
 
   function answer(value) {
     questions[current].querySelector(`input[value="${value}"]`).checked = true;
-    const unanswered = questions.findIndex((question) => !question.querySelector(":checked"));
+    answered.add(questions[current]);
+    const unanswered = questions.findIndex((question) => !answered.has(question));
     if (unanswered < 0) form.requestSubmit();
     else moveTo(unanswered);
     questions[current].scrollIntoView({ block: "nearest" });
   }
 
   function stepBack() {
-    if (!questions[current].querySelector(":checked")) moveTo(current - 1);
+    if (!answered.has(questions[current])) moveTo(current - 1);
+    answered.delete(questions[current]);
     questions[current].querySelectorAll("input").forEach((input) => (input.checked = false));
   }
 
@@ -35,7 +38,10 @@ function labelByKeyboard() {
     event.preventDefault();
     event.target.blur();
   });
-  questions.forEach((question, at) => question.addEventListener("change", () => moveTo(at + 1)));
+  questions.forEach((question, at) => question.addEventListener("change", () => {
+    answered.add(question);
+    moveTo(at + 1);
+  }));
   // A key pressed while the next event loads must not change the labels of this one.
   document.addEventListener("submit", () => (sent = true));
   addEventListener("pageshow", () => (sent = false));

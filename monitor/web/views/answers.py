@@ -19,6 +19,7 @@ from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
 from monitor.store.browsing import GivenLabel
 from monitor.store.intake import reported
+from monitor.store.labelling import comments
 from monitor.times import Period
 from monitor.web.auth.access import RefusalError
 from monitor.web.views.parameters import Number, Parameters, Text, Time
@@ -78,6 +79,7 @@ class Answer:
     texts: Texts | None  # None once they have expired, or if they were never stored.
     scores: Mapping[str, Score]
     labels: list[GivenLabel]
+    comments: dict[str, str]  # What people wrote beside their labels, by annotator.
     repeats: int = 1  # How many listed events have this question and score.
 
 
@@ -149,6 +151,11 @@ def load_answers(db: Database, seqs: Sequence[int]) -> dict[int, Answer]:
             texts=Texts.of(events[seq]) if seq in events else None,
             scores=scores.get(seq, {}),
             labels=browsing.labels_on(db, row.app, row.id),
+            comments={
+                name: said
+                for (name, settled), said in comments.on_event(db, seq).items()
+                if settled == comments.OWN_LABELS
+            },
         )
         for seq in seqs
         if (row := facts.get(seq))

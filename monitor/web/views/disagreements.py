@@ -6,7 +6,7 @@ from sqlite_utils import Database
 
 from monitor.errors import InputError
 from monitor.labels.dimensions import dimensions
-from monitor.labels.disagreements import Annotator, Ballots, Dispute, Pair, is_tied
+from monitor.labels.disagreements import Annotator, Ballot, Ballots, Dispute, Pair, is_tied
 from monitor.labels.record import events_in_order, settle
 from monitor.stats.agreement import Agreement
 from monitor.store import label_requests
@@ -28,6 +28,7 @@ class DisagreementParameters(PersonParameters):
 class RulingParameters(CommentParameters):
     dimension: Text
     value: Text = ""  # Blank takes the person's ruling back.
+    replaces: Text = ""  # The signature of the ruling that the page showed, or "none".
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,8 +82,10 @@ def still_to_label(db: Database, scope: Scope, annotator: str) -> set[str]:
     return {each.id for each in label_requests.candidates(db, [*desk(db, scope, annotator).still_to_label()])}
 
 
-def give_ruling(db: Database, scope: Scope, asked: RulingParameters, annotator: str) -> int:
-    """Returns the event's number."""
+def give_ruling(
+    db: Database, scope: Scope, asked: RulingParameters, annotator: str
+) -> tuple[int, Ballot | None]:
+    """Returns the event's number and, if nothing was stored, the ruling that the person has yet to see."""
     if asked.dimension not in (known := dimensions(settings=scope.settings)):
         raise InputError(f"there is no such dimension: there are {', '.join(known)}")
     value = label_value(asked.value)
@@ -90,7 +93,17 @@ def give_ruling(db: Database, scope: Scope, asked: RulingParameters, annotator: 
         seq = event_number(db, scope, asked)
         if seq in desk(db, scope, annotator).still_to_label():
             raise RefusalError(409, "this event waits for your own label: give that first")
+        standing = Ballots(db, scope.app, [asked.dimension]).ruling(asked.dimension, seq)
+        is_unseen = standing and asked.replaces not in ("", standing.signature)
+        # The same ruling again is a double click.
+        if (
+            standing
+            and is_unseen
+            and value is not None
+            and (standing.annotator, standing.value) != (annotator, value)
+        ):
+            return seq, standing
         settle(db, scope.app, asked.id, asked.dimension, value, annotator)
         comment = "" if value is None else asked.redacted(scope.settings)
         comments.put(db, seq, annotator, comment, asked.dimension)
-    return seq
+    return seq, None

@@ -14,12 +14,12 @@ from monitor.store.analysis.alerts import AlertRow
 from monitor.store.analysis.baselines import Baseline
 from monitor.store.database import rehearsal, transaction
 from monitor.web.auth.access import RefusalError
-from monitor.web.auth.tokens import Token
+from monitor.web.views.labelling import PersonParameters
 from monitor.web.views.parameters import Number, Parameters, Time
 from monitor.web.views.scope import Scope
 
 
-class PeriodParameters(Parameters):
+class PeriodParameters(PersonParameters):
     start: Time
     end: Time
 
@@ -28,7 +28,7 @@ class BaselineReplacedError(RefusalError):
     """The baseline that the caller meant to replace is no longer in force."""
 
 
-class AcceptParameters(Parameters):
+class AcceptParameters(PersonParameters):
     replaces: Number | None = None  # The version that must be in force, so that a repeat changes nothing.
 
 
@@ -62,16 +62,16 @@ def baseline_versions(db: Database, scope: Scope, _: Parameters) -> list[Baselin
     return [each for each in reversed(baselines.versions(db)) if each.app == scope.app]
 
 
-def choose_period(db: Database, scope: Scope, asked: PeriodParameters, caller: Token) -> Baseline:
-    return set_baseline(db, scope.settings.analysis, scope.app, (asked.start, asked.end), caller.name)
+def choose_period(db: Database, scope: Scope, asked: PeriodParameters, author: str) -> Baseline:
+    return set_baseline(db, scope.settings.analysis, scope.app, (asked.start, asked.end), author)
 
 
-def accept_new_normal(db: Database, scope: Scope, asked: AcceptParameters, caller: Token) -> Baseline:
+def accept_new_normal(db: Database, scope: Scope, asked: AcceptParameters, author: str) -> Baseline:
     with transaction(db):
         current = baselines.current(db, scope.app)
         if asked.replaces not in (None, version := current.version if current else 0):
             raise BaselineReplacedError(409, f"nothing was changed, as the baseline is now version {version}")
-        return accept_baseline(db, scope.settings.analysis, scope.app, caller.name)
+        return accept_baseline(db, scope.settings.analysis, scope.app, author)
 
 
 def preview_acceptance(db: Database, scope: Scope, _: Parameters) -> Acceptance:
