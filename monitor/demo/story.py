@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, replace
 from typing import Any
 
+from monitor.demo.chat import as_chat
 from monitor.demo.traffic import Conditions, generate
 from monitor.times import HOUR
 
@@ -51,6 +52,6 @@ def tell(end: float, seed: int = 0) -> Story:
         story.act_starts.append(start)
         for offset in sorted(chance.uniform(0, act.hours * HOUR) for _ in range(act.hours * EVENTS_AN_HOUR)):
             key = {"id": f"demo-{len(story.records)}", "app": APP, "timestamp": start + offset}
-            story.records.append(key | generate(chance, act.conditions))
+            story.records.append(as_chat(key | generate(chance, act.conditions)))
         start += act.hours * HOUR
     return story
