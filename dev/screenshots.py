@@ -6,10 +6,23 @@ import tempfile
 from pathlib import Path
 
 from dev.harness import ROOT, endpoints_in, eventually, process
-from tests.web.chromium import chromium, new_page
+from tests.web.chromium import chromium, new_page, press
 
 PICTURES = ROOT / "docs" / "pictures"
 _STORY_SECONDS = 900
+
+
+def _answers(page, url):
+    page.goto(f"{url}/answers?search=carrier")
+    page.locator(".answer mark").first.click()
+    page.screenshot(path=PICTURES / "answers.png")
+    page.goto(f"{url}/label")
+    page.get_by_label("Your name").fill("Visitor")
+    press(page, ["Enter"])
+    while page.locator(".said").count() and not page.locator(".said :is(table, li)").count():
+        press(page, "s")
+    page.keyboard.press("j")
+    page.screenshot(path=PICTURES / "labelling.png")
 
 
 def main() -> None:
@@ -24,6 +37,7 @@ def main() -> None:
             page.screenshot(path=PICTURES / "overview.png")
             page.locator("#incidents a").first.click()
             page.screenshot(path=PICTURES / "incident.png")
+            _answers(page, url)
         table.write_bytes(subprocess.check_output([sys.executable, ROOT / "examples" / "shop.py", "log"]))
         with process(
             "inspect", table, "--profile", "fast", "--html", report, log=log, real_judges=True
