@@ -14,7 +14,7 @@ _STORY_SECONDS = 900
 
 def _answers(page, url):
     page.goto(f"{url}/answers?search=carrier")
-    page.locator(".answer mark").first.click()
+    page.keyboard.press("j")
     page.screenshot(path=PICTURES / "answers.png")
     page.goto(f"{url}/label")
     page.get_by_label("Your name").fill("Visitor")

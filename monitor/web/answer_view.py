@@ -16,6 +16,7 @@ from monitor.web.markdown import Mark, render
 from monitor.web.views.answers import Texts
 
 _LISTED_ANSWER, _LISTED_PASSAGES = 6_000, 30_000  # Characters that a list shows of each event.
+_MOST_SENTENCES = 300  # That can be chosen. Each is compared with all of the passages.
 _JSON_START = re.compile(r'\{\s*"|\[\s*[{\["]')
 _SHORTEST_JSON, _JSON_TRIES = 40, 50
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=str)  # 1850.00 stays as it was written.
@@ -37,7 +38,7 @@ def answer_view(texts: Texts, claims: Sequence[Claim], *, whole: bool) -> Answer
     contexts, names = texts.contexts or (), texts.context_ids or ()
     full = [*map(_with_json_laid_out, contexts), texts.instructions or ""]
     answer, sources = (texts.answer, full) if whole else (texts.answer[:_LISTED_ANSWER], _shortened(full))
-    spans = sentence_spans(answer)
+    spans = sentence_spans(answer)[:_MOST_SENTENCES]
     parts = [(number, *span) for number, source in enumerate(sources) for span in sentence_spans(source)]
     matches = closest(
         texts.query,

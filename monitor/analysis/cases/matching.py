@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import regex
 
+from monitor.judges.text.answers import plain
 from monitor.judges.text.evidence import Evidence
 from monitor.judges.text.once import one_batch
 from monitor.judges.text.sentences import sentences
@@ -22,7 +23,7 @@ def closest(query: str, texts: Sequence[str], parts: Sequence[str]) -> list[int 
         parts = [spaced(part) for part in parts]
         owners = {each: index for index, part in reversed([*enumerate(parts)]) for each in sentences(part)}
         evidence = Evidence(spaced(query), parts)
-        return [owners.get(evidence.best_sentence(spaced(text)) or "") for text in texts]
+        return [owners.get(evidence.best_sentence(spaced(plain(text))) or "") for text in texts]
 
 
 def _pairs(run: regex.Match[str]) -> str:
