@@ -19,6 +19,7 @@ from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
 from monitor.store.browsing import GivenLabel
 from monitor.store.intake import reported
+from monitor.store.labelling import comments
 from monitor.times import Period
 from monitor.web.auth.access import RefusalError
 from monitor.web.views.parameters import Number, Parameters, Text, Time
@@ -49,6 +50,7 @@ class Texts:
     query: str
     answer: str
     contexts: tuple[str, ...] | None
+    context_ids: tuple[str, ...] | None
     history: tuple[Turn, ...]
     instructions: str | None
     retrieval_query: str | None
@@ -77,6 +79,7 @@ class Answer:
     texts: Texts | None  # None once they have expired, or if they were never stored.
     scores: Mapping[str, Score]
     labels: list[GivenLabel]
+    comments: dict[str, str]  # What people wrote beside their labels, by annotator.
     repeats: int = 1  # How many listed events have this question and score.
 
 
@@ -87,6 +90,8 @@ class Answers:
     events: int  # How many were ranked.
     period: Period | None  # The time that the ranked events span.
     has_older: bool  # The period holds more events than are ranked at once.
+    matching: int  # The answers that the filters keep.
+    with_text: int  # Those of them that a download holds.
     total: int  # Entries of the list, of which `answers` is a page.
     answers: list[Answer]
 
@@ -101,6 +106,8 @@ def worst_answers(db: Database, scope: Scope, asked: AnswersParameters, most: in
         events=chosen.events,
         period=chosen.period,
         has_older=chosen.has_older,
+        matching=len(chosen.seqs),
+        with_text=browsing.count_with_text(db, chosen.seqs),
         total=len(entries),
         answers=[replace(each, repeats=shown[seq]) for seq, each in load_answers(db, list(shown)).items()],
     )
@@ -144,6 +151,11 @@ def load_answers(db: Database, seqs: Sequence[int]) -> dict[int, Answer]:
             texts=Texts.of(events[seq]) if seq in events else None,
             scores=scores.get(seq, {}),
             labels=browsing.labels_on(db, row.app, row.id),
+            comments={
+                name: said
+                for (name, settled), said in comments.on_event(db, seq).items()
+                if settled == comments.OWN_LABELS
+            },
         )
         for seq in seqs
         if (row := facts.get(seq))
