@@ -19,7 +19,7 @@ _LISTED_ANSWER, _LISTED_PASSAGES = 6_000, 30_000  # Characters that a list shows
 _MOST_SENTENCES = 300  # That can be chosen. Each is compared with all of the passages.
 _JSON_START = re.compile(r'\{\s*"|\[\s*[{\["]')
 _SHORTEST_JSON, _JSON_TRIES = 40, 50
-_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=str)  # 1850.00 stays as it was written.
+_MOST_GROWTH = 10  # Indenting grows with the square of the depth.
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _END = Markup("</span>")
 
@@ -87,19 +87,28 @@ def _with_json_laid_out(passage: str) -> str:
     """Indents each JSON value in a block of code, whether it is the whole passage or follows some words."""
     if "```" in passage and not _JSON_START.match(passage.lstrip()):
         return passage
+    # With Decimal, 1850.00 stays as it was written.
+    decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=str, object_pairs_hook=_without_loss)
     pieces, position = [], 0
     for _ in range(_JSON_TRIES):
         if not (found := _JSON_START.search(passage, position)):
             break
         try:
-            value, end = _DECODER.raw_decode(passage, found.start())
+            value, end = decoder.raw_decode(passage, found.start())
             indented = msgspec.json.format(_ENCODER.encode(value), indent=2).decode()
-        except (ValueError, RecursionError):  # As when it was cut off. The rest stays as it is.
+        except (ValueError, ArithmeticError, RecursionError):  # As when it was cut off. The rest stays.
             break
         in_a_row = "|" in passage[passage.rfind("\n", 0, found.start()) + 1 : found.start()]
-        if in_a_row or end - found.start() < _SHORTEST_JSON:
+        length = end - found.start()
+        if in_a_row or length < _SHORTEST_JSON or len(indented) > _MOST_GROWTH * length:
             pieces.append(passage[position:end])
         else:
             pieces += [passage[position : found.start()], f"\n```\n{indented}\n```\n"]
         position = end
     return "".join([*pieces, passage[position:]])
+
+
+def _without_loss(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found

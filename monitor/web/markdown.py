@@ -21,8 +21,13 @@ class _Parser(MarkdownIt):
         return bool(_WEB_ADDRESS.match(url))
 
 
-# A reference's definition would vanish from the page, and a joined escape could not be found in the source.
-_PARSER = _Parser("js-default", {"html": False, "breaks": True}).disable(["reference", "code", "text_join"])
+def _parser(*without: str) -> MarkdownIt:
+    # A reference's definition would vanish, and a joined escape could not be found in the source.
+    rules = ["reference", "code", "text_join", *without]
+    return _Parser("js-default", {"html": False, "breaks": True}).disable(rules)
+
+
+_PARSER, _WITHOUT_TABLES = _parser(), _parser("table")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +44,19 @@ class Mark:
 
 def render(source: str, marks: Sequence[Mark] = ()) -> Markup:
     """Earlier marks go around later ones. The source is parsed as it is, so no mark can change the layout."""
-    tokens, writer = _PARSER.parse(source), _Writer(source, marks)
+    parser = _PARSER if _most_cells(source) <= len(source) else _WITHOUT_TABLES
+    tokens, writer = parser.parse(source), _Writer(source, marks)
     blocks = [each for token in tokens for each in writer.block(token)]
     return Markup(_PARSER.renderer.render(blocks, _PARSER.options, {}))
+
+
+def _most_cells(source: str) -> int:
+    """Short rows are padded to their heading's width, so a few characters can make very many cells."""
+    cells = width = 0
+    for line in _LINE_END.split(source):
+        width = max(width, line.count("|")) if line.strip(" \t") else 0
+        cells += width
+    return cells
 
 
 def _html(content: str) -> Token:
@@ -105,9 +120,10 @@ class _Writer:
                 yield token
 
     def _link_target(self) -> str:
-        if not (target := _LINK_TARGET.search(self._source, self._position, self._limit)):
+        start = self._source.find("](", self._position, self._limit)
+        if start < 0 or not (target := _LINK_TARGET.match(self._source, start, self._limit)):
             return ""
-        start, self._position = target.start() + 1, target.end()
+        start, self._position = start + 1, target.end()
         shown = any(mark.must_show and mark.start < target.end() and start < mark.end for mark in self._marks)
         return f" {self._marked(target[0][1:], start)}" if shown else ""
 

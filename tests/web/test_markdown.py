@@ -125,3 +125,25 @@ def test_a_list_cuts_only_the_longest_passages_and_unpaired_ids_name_no_passage(
     (_, short), (_, long) = view.passages
     assert (parsed(short).text, 29_000 < len(long) < 31_000, view.is_cut) == ("Short.\n", True, True)
     assert ([name for name, _ in view.passages], view.sources) == (["", ""], ("manual",))
+
+
+@pytest.mark.parametrize(
+    ("passage", "kept"),
+    [
+        ("|a" * 300 + "\n" + "|-" * 300 + "\n" + "b\n" * 300, "b"),
+        ('{"a":' + "[" * 200 + "7," * 500 + "7" + "]" * 200 + "}", "7,7"),
+        ('{"a price that no Decimal can hold": 1e99999999999999999999999}', "1e9999"),
+        ('{"price": "twenty euros", "price": "thirty euros"}', "twenty"),
+    ],
+    ids=["padded table", "deep JSON", "huge exponent", "repeated key"],
+)
+def test_an_odd_passage_is_shown_whole_and_at_about_its_own_size(passage, kept):
+    ((_, html),) = answer_view(Texts.of(make_event(contexts=(passage,))), (), whole=True).passages
+    assert kept in html
+    assert len(html) < 5 * len(passage)
+
+
+def test_a_link_with_nested_brackets_takes_no_marks_from_what_follows():
+    source = "[a](http://x/((1))) wrong [b](http://y)"
+    mark = Mark(source.index("wrong"), source.index(" [b]"), Markup("<mark>"), Markup("</mark>"))
+    assert "<mark>wrong</mark>" in render(source, [mark])
