@@ -9,22 +9,23 @@ from sqlite_utils import Database
 from monitor.errors import InputError
 from monitor.store.database import json_text, transaction
 
-_MOST_KEPT = 2_000
+_MOST_BYTES, _BYTES_A_ROW = 16 << 20, 1_000
+_END = "SELECT coalesce(max(position), 0) FROM answer_groups"
 
 
 def save(db: Database, seqs: Iterable[int]) -> str:
     """Returns the id of these events of one app. The same events always get the same id."""
-    members = json_text(sorted(seqs))
+    ordered = sorted(seqs)
+    members = json_text(ordered)
     name = blake2b(members.encode(), digest_size=6).hexdigest()
-    if not db.execute("SELECT 1 FROM answer_groups WHERE id = ?", [name]).fetchone():
+    if ordered and not db.execute("SELECT 1 FROM answer_groups WHERE id = ?", [name]).fetchone():
         with transaction(db):
             db.execute(
-                "INSERT OR IGNORE INTO answer_groups SELECT NULL, ?1, app, ?2 FROM events "
-                "WHERE seq IN (SELECT value FROM json_each(?2)) LIMIT 1",
-                [name, members],
+                f"INSERT OR IGNORE INTO answer_groups SELECT ({_END}) + ?1, ?2, app, ?3, ?4 FROM events "
+                "WHERE seq IN (SELECT value FROM json_each(?4)) LIMIT 1",
+                [len(members) + _BYTES_A_ROW, name, ordered[-1], members],
             )
-            newest = "SELECT max(number) FROM answer_groups"
-            db.execute(f"DELETE FROM answer_groups WHERE number <= ({newest}) - ?", [_MOST_KEPT])
+            db.execute(f"DELETE FROM answer_groups WHERE position <= ({_END}) - ?", [_MOST_BYTES])
     return name
 
 
@@ -33,3 +34,12 @@ def load(db: Database, name: str) -> tuple[str, list[int]]:
     if not (row := db.execute("SELECT app, seqs FROM answer_groups WHERE id = ?", [name]).fetchone()):
         raise InputError("no gap or group has that id, or no longer: take a new one from its page")
     return row[0], json.loads(row[1])
+
+
+def expire(db: Database, swept: int) -> None:
+    """Deletes the groups whose newest event is gone, once retention has `swept` past it."""
+    db.execute(
+        "DELETE FROM answer_groups WHERE last_seq <= ? "
+        "AND NOT EXISTS (SELECT 1 FROM events WHERE seq = last_seq)",
+        [swept],
+    )

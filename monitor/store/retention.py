@@ -9,7 +9,7 @@ from monitor.config import seconds
 from monitor.config.daemon import StoreSettings
 from monitor.config.judges import JudgeSettings
 from monitor.stats.draws import rescoring_draw
-from monitor.store import state
+from monitor.store import answer_groups, state
 from monitor.store.analysis import baselines
 from monitor.store.database import transaction
 from monitor.store.intake import rejects
@@ -44,6 +44,7 @@ def expire(
             _delete(db, "rejects", "received_at < ?", events_before),
             _delete(db, "rejects", "id <= ?", rejects.last_number(db) - settings.keep_rejects),
         ]
+        answer_groups.expire(db, state.get(db, "retention.events", 0))
         db.execute("DELETE FROM early_feedback WHERE received_at < ?", [now - DAY])
         if text_before is not None:
             rows.append(_sweep(db, "texts", text_before, spared=_LABELLED))
