@@ -84,12 +84,17 @@ def inspection_json(inspection: Inspection, next_step: str) -> dict[str, Any]:
         ],
         "scores": of_each_app([app.scores for app in apps]),
         "incidents": of_each_app([[report.incident for report in app.incidents] for app in apps]),
-        "topics": of_each_app([drift_json({"topics": app.topics})["topics"] for app in apps]),
-        "gaps": of_each_app([app.documents.gaps for app in apps]),
-        "unfaithful_documents": of_each_app([app.documents.unfaithful for app in apps]),
+        "topics": _without("group", of_each_app([drift_json({"topics": a.topics})["topics"] for a in apps])),
+        "gaps": _without("id", of_each_app([app.documents.gaps for app in apps])),
+        "unfaithful_documents": _without("group", of_each_app([app.documents.unfaithful for app in apps])),
         "worst": of_each_app(worst),
         "next_step": next_step,
     }
+
+
+def _without(key: str, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A group's id would lead nowhere, as the database is not kept."""
+    return [{name: value for name, value in each.items() if name != key} for each in records]
 
 
 def _of_busiest_apps(found: Log, settings: Settings) -> dict[int, Event]:

@@ -50,6 +50,7 @@ def test_real_judges_name_the_demos_release_topic_and_gap(cli):
     assert (fall["suspects"][0]["key"], fall["suspects"][0]["value"]) == ("variant", "v2")
     assert any("tour" in " ".join(topic["examples"]) for topic in findings["topics"])
     assert "insurance" in findings["gaps"][0]["keywords"]
+    assert "id" not in findings["gaps"][0]
 
 
 def test_the_summary_names_what_it_found(cli, judged):
