@@ -1,10 +1,11 @@
-"""Where a rise ended, by maximum likelihood, as for an epidemic change point."""
+"""Where a rise began and ended, by maximum likelihood, as for an epidemic change point."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.stats.rates import Floats
 
@@ -28,7 +29,12 @@ class Series:
         return difference / math.sqrt(max(self.variance, _LEAST_VARIANCE) * (1 / size + 1 / other_size))
 
     def after(self, time: float) -> "Series":
-        kept = self.ends > time
+        return self._only(self.ends > time)
+
+    def until(self, time: float) -> "Series":
+        return self._only(self.ends <= time)
+
+    def _only(self, kept: NDArray[np.bool_]) -> "Series":
         return replace(self, ends=self.ends[kept], means=self.means[kept], sizes=self.sizes[kept])
 
 
@@ -42,6 +48,18 @@ class _Rise:
     @property
     def z(self) -> float:
         return self.series.z(self.mean - self.series.usual, self.size, self.series.usual_size)
+
+
+def start_of_rise(found: Sequence[Series]) -> float:
+    """The end of the usual steps that the clearest series opens with. Minus infinity if there are none."""
+    if not (clear := [rise for each in found if (rise := _first_rise(each))]):
+        return -math.inf
+    rise = max(clear, key=lambda rise: rise.z)
+    series = rise.series.until(rise.end)
+    # A third of the rise, not half, so that a gradual one keeps more of its beginning.
+    excess = np.cumsum((series.means - series.usual - (rise.mean - series.usual) / 3) * series.sizes)
+    start = float(series.ends[np.argmin(excess)])
+    return start if excess.min() < 0 and not any(_first_rise(s.until(start)) for s in found) else -math.inf
 
 
 def end_of_rise(found: Sequence[Series], *, closed: bool) -> float:

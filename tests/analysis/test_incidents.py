@@ -76,4 +76,5 @@ def test_a_fall_ends_when_the_scores_come_back_and_not_when_its_alerts_clear(db,
         world.serve(hours, rate, per_hour=100)
     world.analyse()
     (incident,) = explained(db, world.settings, incidents_of(db, world.settings.analysis))
+    assert incident.began_at == pytest.approx(at(12), abs=HOUR / 4, rel=0)
     assert incident.fall_ended_at == (end and pytest.approx(at(end), abs=HOUR / 2, rel=0))

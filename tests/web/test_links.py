@@ -142,4 +142,15 @@ def test_an_incidents_answers_end_with_its_fall(stored, cli):
     assert incident["fall_ended_at"] == "2023-11-15T15:00:00Z" < incident["ended_at"]
     assert "The fall probably ended at 15 Nov 2023 15:00" in reply.words
     assert f"until={FALL[1]}" in reply.page.select_one("#answers > a")["href"]
-    assert 120 <= len(cli("export", "--db", stored, "--incident", incident["id"]).stdout.splitlines()) < 145
+    assert 120 <= len(cli("export", "--db", stored, "--incident", incident["id"]).stdout.splitlines()) <= 121
+
+
+def test_an_incidents_topics_lead_to_the_answers_that_their_figures_are_of(stored):
+    with pages_alone(stored, **SECTIONS) as client:
+        (incident,) = client.get("/v1/incidents").json["incidents"]
+        links = client.get(f"/incident?id={incident['id']}").page.select(".changes [href*='group=']")
+        assert links
+        for link in links:
+            share = float(re.findall(r"([\d.]+)%", link.find_next("td").text)[-1]) / 100
+            listed = number(client.get(f"{link['href']}&limit=1").page.find(id="matching"))
+            assert listed == pytest.approx(120 * share, abs=1.5)

@@ -10,7 +10,7 @@ from sqlite_utils import Database
 from monitor.analysis.diagnosis.attribution import Culprit, Timeline, culprits
 from monitor.analysis.diagnosis.candidates import Candidate, as_groups, candidates
 from monitor.analysis.diagnosis.cause import FEWEST_QUESTIONS, Shift, cause_of, compared, most_harmed, shifts
-from monitor.analysis.diagnosis.findings import Cause, Part
+from monitor.analysis.diagnosis.findings import Cause, Part, thinned
 from monitor.analysis.diagnosis.traffic_sample import (
     FAILED_RETRIEVALS,
     RATES,
@@ -220,6 +220,10 @@ def _part(
     recent_first = sorted(of.rows, key=lambda row: not sample.during[row]) if private else []
     outside = np.flatnonzero(~inside).tolist() if of.kind == "topic" else []
     events = int((inside & sample.during).sum())
+    own, others = (
+        tuple(sample.rows[row].seq for row in rows)
+        for rows in (recent_first[: max(_EXAMPLES, events)], outside)
+    )
     return Part(
         kind=of.kind,
         key=of.key,
@@ -230,9 +234,5 @@ def _part(
         during=during.value if during else None,
         events=events,
         part=(excess(sample.during, inside) - excess(sample.before, inside)) / whole if harmed else None,
-        seqs=(_examples(sample, recent_first[: max(_EXAMPLES, events)]), _examples(sample, outside)),
+        seqs=(own if of.kind == "topic" else thinned(own), thinned(others)),
     )
-
-
-def _examples(sample: TrafficSample, rows: Sequence[int]) -> tuple[int, ...]:
-    return tuple(sample.rows[row].seq for row in rows[:: max(1, math.ceil(len(rows) / _EXAMPLES))])

@@ -5,6 +5,7 @@ the events when they are shown, so they go when those expire or are forgotten.
 """
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -14,14 +15,14 @@ from sqlite_utils import Database
 
 from monitor.analysis.drift.keywords import keywords
 from monitor.analysis.traffic.segments import segment_value
-from monitor.store import browsing
+from monitor.store import answer_groups, browsing
 
 Cause = Literal["retrieval", "generation", "both", "unclear"]
 Kind = Literal["variant", "segment", "document", "topic"]
 
 _NEW_SHARE = 0.02
 _QUERY_LENGTH = 200
-_KEYWORDS = 3
+_KEYWORDS, _EXAMPLES = 3, 60
 _LONGEST_LABEL = 120
 
 
@@ -42,7 +43,9 @@ class Part:
     pattern: Literal["concentrated", "took_over"] | None = None  # Why it is a suspect, if it is one.
     p_value: float | None = None  # Corrected for the number of things looked at.
     twin: bool = False  # It holds nearly the same events as the suspect before it.
+    group: str = ""  # The id of a topic's `events`, in an incident's or an alert's own report.
     # Events to read a private value from, and those of other topics, which a topic's words set it apart from.
+    # A topic's own begin with all of its `events`.
     seqs: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
     name: str = field(init=False, default="")  # Such as "variant=b", or a topic's keywords.
 
@@ -80,6 +83,7 @@ class Part:
 class Finding:
     alerts: tuple[int, ...]  # The incident's, when it was diagnosed.
     until: float  # The end of the traffic that was looked at.
+    fall_from: float | None = None
     fall_until: float | None = None  # Earlier than `until` if the fall had ended. Older findings lack it.
     gold_version: int
     cause: Cause
@@ -101,16 +105,29 @@ def with_values(db: Database, parts: Sequence[Part]) -> tuple[Part, ...]:
     return tuple(_with_value(db, part) if part.value is None else part for part in parts)
 
 
+def with_groups(db: Database, parts: Sequence[Part]) -> tuple[Part, ...]:
+    """A topic's words would find other questions than those that its figures are of."""
+    return tuple(
+        replace(part, group=answer_groups.save(db, part.seqs[0][: part.events]))
+        if part.kind == "topic" and part.events
+        else part
+        for part in parts
+    )
+
+
+def thinned(seqs: tuple[int, ...]) -> tuple[int, ...]:
+    return seqs[:: max(1, math.ceil(len(seqs) / _EXAMPLES))]
+
+
 def _with_value(db: Database, part: Part) -> Part:
     if part.kind != "topic":
         stored = (
             json.loads(each.metadata).get(part.key) for each in browsing.facts(db, part.seqs[0]).values()
         )
         return replace(part, value=next(map(segment_value, stored), None))
-    queries = {seq: query for seq, query, _ in browsing.openings(db, sum(part.seqs, ()), _QUERY_LENGTH)}
+    read = thinned(part.seqs[0]), part.seqs[1]
+    queries = {seq: query for seq, query, _ in browsing.openings(db, sum(read, ()), _QUERY_LENGTH)}
     # Distinct, so that one much-asked question does not name its topic.
-    inside, outside = (
-        list(dict.fromkeys(queries[seq] for seq in seqs if seq in queries)) for seqs in part.seqs
-    )
+    inside, outside = (list(dict.fromkeys(queries[seq] for seq in seqs if seq in queries)) for seqs in read)
     example = next(iter(inside), None)
     return replace(part, value=", ".join(keywords(inside, outside)[:_KEYWORDS]) or example, example=example)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 from sqlite_utils import Database
 
-from monitor.analysis.diagnosis.fall_end import fall_end
+from monitor.analysis.diagnosis.fall_time import fall_within
 from monitor.analysis.diagnosis.findings import FINDING, Cause, Finding, Part, with_values
 from monitor.analysis.incidents import Incident, incidents_of, period_of
 from monitor.analysis.results import AlertKey
@@ -62,7 +62,8 @@ def explained(db: Database, settings: Settings, incidents: Sequence[Incident]) -
     )
     return [
         Explained(
-            **{field.name: getattr(incident, field.name) for field in fields(Incident)},
+            **{f.name: getattr(incident, f.name) for f in fields(Incident) if f.name != "began_at"},
+            began_at=finding.fall_from or incident.began_at,
             fall_ended_at=finding.fall_until
             if finding.fall_until not in (None, finding.until)
             else incident.ended_at,
@@ -107,11 +108,12 @@ def _finding(db: Database, settings: Settings, incident: Incident) -> Finding:
     from monitor.analysis.diagnosis.diagnose import diagnose  # Imported late, as it loads scipy.
 
     period, gold_version = period_of(db, incident), labels.gold_version(db, incident.app)
-    end = fall_end(db, incident, period, int(seconds(settings.analysis.step)))
-    found = diagnose(db, settings, incident.lead, (period[0], end), incident.alerts)
+    start, end = fall_within(db, incident, period, int(seconds(settings.analysis.step)))
+    found = diagnose(db, settings, incident.lead, (start, end), incident.alerts)
     return Finding(
         alerts=tuple(alert.id for alert in incident.alerts),
         until=period[1],
+        fall_from=start,
         fall_until=end,
         gold_version=gold_version,
         cause=found.cause,

@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlite_utils import Database
 
 from monitor.analysis.diagnosis.diagnose import EXPLANATIONS, Diagnosis, diagnose
-from monitor.analysis.diagnosis.findings import with_values
+from monitor.analysis.diagnosis.findings import with_groups, with_values
 from monitor.analysis.diagnosis.review import Explained, explained, fall_period
 from monitor.analysis.diagnosis.traffic_sample import RATES
 from monitor.analysis.diagnosis.trend import Release, releases, trend
@@ -92,7 +92,7 @@ def with_evidence(
         charted_until = ended_at or max(alert.started_at, events.newest_time(db, alert.app) or 0.0)
         period = (alert.onset or alert.started_at, charted_until)
     diagnosis = diagnose(db, scope.settings, alert, period, alerts)
-    changes = with_values(db, diagnosis.changes)
+    changes = with_groups(db, with_values(db, diagnosis.changes))
     signal, suspects = diagnosis.signal, tuple(each for each in changes if each.suspect)
     start = period[0] if incident else min(period[0], alert.started_at - step)
     confirmed = any((each.name, each.dimension) == ("RagQualityRegressed", signal) for each in alerts)

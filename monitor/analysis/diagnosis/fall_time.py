@@ -1,4 +1,4 @@
-"""When a fall ended. Its alerts clear much later, as a recovery takes as much evidence as the alarm did."""
+"""When a fall began and ended. Its alerts guess their onset early, and clear long after the recovery."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from monitor.analysis.results import ALL_TRAFFIC, Alert
 from monitor.analysis.traffic.rollups import TRAFFIC
 from monitor.config.alert_types import ALERT_RULES
 from monitor.stats import tally
-from monitor.stats.change_points import Series, end_of_rise
+from monitor.stats.change_points import Series, end_of_rise, start_of_rise
 from monitor.store import labels
 from monitor.store.analysis import rollups
 from monitor.times import DAY, HOUR, Period, floor_to
@@ -30,10 +30,14 @@ class _Watched:
     share: tally.Share
 
 
-def fall_end(db: Database, incident: Incident, period: Period, step: int) -> float:
-    """The period's own end, unless what the alerts watch had clearly come back before it."""
+def fall_within(db: Database, incident: Incident, period: Period, step: int) -> Period:
+    """The period, less the time at either end in which what the alerts watch was as usual."""
     found = list(_series(db, incident, period, step))
-    return min(period[1], end_of_rise(found, closed=incident.ended_at is not None))
+    start, end = (
+        start_of_rise(found),
+        min(period[1], end_of_rise(found, closed=incident.ended_at is not None)),
+    )
+    return start if period[0] < start < min(end, incident.falls[0].started_at) else period[0], end
 
 
 def _series(db: Database, incident: Incident, period: Period, step: int) -> Iterator[Series]:
