@@ -43,6 +43,22 @@ def test_a_total_is_checked_against_the_numbers_beside_it(total, computed):
     assert bool(found & Hint.COMPUTED) == computed
 
 
+@pytest.mark.parametrize(
+    ("answer", "word", "place"),
+    [
+        ("It has 9 seats, and cover is by phone.", "9", Place.IN_TWIN),
+        ("It has 4 seats, and cover is by phone.", "4", Place.NEAR),
+        ("It has 4 seats, and cover is by phone. Gold has 9 seats.", "9", Place.IN_NAMED_TWIN),
+    ],
+)
+def test_a_value_from_another_plans_page(answer, word, place):
+    pages = [
+        [f"{plan} plan.", f"The price includes {seats} seats.", f"Cover is by {way}."]
+        for plan, seats, way in [("Silver", 4, "phone"), ("Gold", 9, "chat"), ("Iron", 2, "post")]
+    ]
+    assert mark(answer, word, "What does Silver include?", pages) % 16 == place
+
+
 def test_a_script_without_spaces_is_compared_by_its_characters():
     passages = [["自転車は無料です。"]]
     assert mark("自転車は有料です。", "有", "?", passages) % 16 == Place.NEW

@@ -23,7 +23,13 @@ _TABLE_ROW = re.compile(r"^.*\|.*\|.*$", re.MULTILINE)
 _STEM = 6  # Letters. The stemmer knows English only, and this serves other languages.
 _REACH = 6  # Words. A neighbour this far away counts for about a third.
 _QUESTION_WEIGHT, _TITLE_WEIGHT = 0.2, 0.5
+_TWIN_SIMILARITY = 0.3  # The share of two sentences' words that both have.
+_TWIN_LEAD = 2.0  # About one rare word.
 _TRANSLATED = 0.7  # The share of new words from which an answer is probably in another language.
+
+Key = str | float  # A word's stem, or a number's value.
+Keys = set[Key]
+Table = NDArray[np.float64]
 
 
 class Place(IntEnum):
@@ -42,6 +48,9 @@ class Place(IntEnum):
     # These two are for the words of the evidence.
     USED = 10
     UNUSED = 11
+    # Only in a sentence whose near-duplicate, in a passage that fits the answer better, says otherwise.
+    IN_TWIN = 12
+    IN_NAMED_TWIN = 13  # But the answer or the question names its passage, as a comparison does.
 
 
 class Hint(IntFlag):
@@ -56,7 +65,7 @@ class Hint(IntFlag):
 class _Word(NamedTuple):
     start: int
     end: int
-    key: str | float
+    key: Key
     is_content: bool
 
 
@@ -67,13 +76,12 @@ def pieces(text: str) -> list[Span]:
 
 def marks(answer: str, question: str, passages: Sequence[Sequence[str]]) -> tuple[bytes, list[list[bytes]]]:
     """A mark for each character of the answer, and of each sentence of the passages."""
-    own, asked = _words(answer), {word.key for word in _words(question)}
+    own, asking = _words(answer), _words(question)
     evidence = [[_words(sentence) for sentence in passage] for passage in passages]
     sentences = [[word.key for word in sentence] for passage in evidence for sentence in passage]
-    titles = [{word.key for word in passage[0]} for passage in evidence for _ in passage]
     phrases = {phrase for sentence in sentences for phrase in pairwise(sentence)}
-    keys = [word.key for word in own]
-    found = _places(answer, own, asked, [set(sentence) for sentence in sentences], titles)
+    keys, asked = [word.key for word in own], {word.key for word in asking}
+    found = _places(answer, own, asking, [[{w.key for w in words} for words in each] for each in evidence])
     for index, phrase in enumerate(pairwise(keys)):
         if phrase in phrases:
             found[index] |= Hint.PRECEDES
@@ -92,27 +100,22 @@ def marks(answer: str, question: str, passages: Sequence[Sequence[str]]) -> tupl
     ]
 
 
-def _places(
-    answer: str,
-    own: list[_Word],
-    asked: set[str | float],
-    sentences: list[set[str | float]],
-    titles: list[set[str | float]],
-) -> list[int]:
-    def holding(keys: Sequence[str | float], sets: list[set[str | float]]) -> NDArray[np.float64]:
-        return np.array([[key in each for each in sets] for key in keys], float).reshape(len(keys), len(sets))
+def _places(answer: str, own: list[_Word], asking: list[_Word], passages: list[list[Keys]]) -> list[int]:
+    sentences = [sentence for passage in passages for sentence in passage]
+    titles = [passage[0] for passage in passages for _ in passage]
 
-    def weighted(keys: Sequence[str | float]) -> NDArray[np.float64]:
-        held = holding(keys, sentences)
+    def weighted(keys: Sequence[Key]) -> Table:
+        held = _holding(keys, sentences)
         rarity = np.log1p(len(sentences) / held.sum(1, keepdims=True).clip(1))
-        return rarity * np.maximum(held, _TITLE_WEIGHT * holding(keys, titles))
+        return rarity * np.maximum(held, _TITLE_WEIGHT * _holding(keys, titles))
 
-    keys = [word.key for word in own]
-    held = holding(keys, sentences)
+    keys, asked = [word.key for word in own], {word.key for word in asking}
+    held = _holding(keys, sentences)
     # For each word and sentence of the evidence: how many of the words around it that sentence has.
     fit = _neighbours(answer, own) @ weighted(keys)
     fit += _QUESTION_WEIGHT * weighted(sorted(asked, key=str)).sum(0)
     share = ((fit * held).max(1, initial=0) + 0.1) / (fit.max(1, initial=0) + 0.1)
+    in_twins = _in_twins(own, asking, passages, held, fit) if len(passages) > 1 else {}
     is_new = ~held.any(1)
     content = [new for new, word in zip(is_new, own, strict=True) if word.is_content]
     new = Place.NEW_AMONG_NEW if sum(content) > _TRANSLATED * len(content) else Place.NEW
@@ -122,7 +125,9 @@ def _places(
     places: list[int] = []
     for index, word in enumerate(own):
         if not is_new[index]:
-            place = Place.ELSEWHERE + int(share[index] > 0.6) + int(share[index] > 0.95)
+            place = in_twins.get(index) or Place.ELSEWHERE + int(share[index] > 0.6) + int(
+                share[index] > 0.95
+            )
         elif word.key in asked:
             place = Place.ONLY_ASKED
         elif isinstance(word.key, str):
@@ -134,12 +139,42 @@ def _places(
     return places
 
 
-def _neighbours(answer: str, own: list[_Word]) -> NDArray[np.float64]:
+def _in_twins(
+    own: list[_Word], asking: list[_Word], passages: list[list[Keys]], held: Table, fit: Table
+) -> dict[int, Place]:
+    """The words that seem to come from another plan's page, or last year's, by their index."""
+    sentences = [sentence for passage in passages for sentence in passage]
+    passage_of = np.repeat(np.arange(len(passages)), list(map(len, passages)))
+    asked = {word.key for word in asking}
+    said = list(dict.fromkeys(word.key for word in own + asking if word.is_content))
+    used = _holding(said, [set().union(*passage) for passage in passages])
+    in_title = _holding(said, [passage[0] for passage in passages])[:, passage_of]
+    telling = used * np.log((len(passages) + 1) / used.sum(1, keepdims=True).clip(1))
+    telling = telling[:, passage_of] * np.array([1 + (key in asked) for key in said])[:, None]
+    total, found = telling.sum(0), {}
+    for index, word in enumerate(own):
+        if not (word.is_content and held[index].any()):
+            continue
+        topic = total - telling[said.index(word.key)]  # How well each passage fits all the other words.
+        source = int(np.where(held[index], fit[index] + 0.05 * topic, -1).argmax())
+        for other in np.flatnonzero((held[index] == 0) & (topic > topic[source] + _TWIN_LEAD)):
+            one, two = sentences[source], sentences[other]
+            if len(one & two) >= _TWIN_SIMILARITY * len(one | two) and found.get(index) != Place.IN_TWIN:
+                is_named = (in_title[:, source] > in_title[:, other]).any()
+                found[index] = Place.IN_NAMED_TWIN if is_named else Place.IN_TWIN
+    return found
+
+
+def _holding(keys: Sequence[Key], sets: Sequence[Keys]) -> Table:
+    return np.array([[key in each for each in sets] for key in keys], float).reshape(len(keys), len(sets))
+
+
+def _neighbours(answer: str, own: list[_Word]) -> Table:
     """How much each word says about each other: those of its sentence, or the headings of its table cell."""
     starts = np.array([word.start for word in own], int)
     sentence = np.searchsorted([start for start, _ in sentence_spans(answer)], starts, "right")
     order = np.arange(len(own))
-    weights: NDArray[np.float64] = np.exp(-abs(order[:, None] - order) / _REACH)
+    weights: Table = np.exp(-abs(order[:, None] - order) / _REACH)
     weights *= sentence[:, None] == sentence
     head, head_columns, last_end = order[:0], order[:0], -2
     for row in _TABLE_ROW.finditer(answer):
@@ -168,7 +203,7 @@ def _words(text: str) -> list[_Word]:
     return words
 
 
-def _numbers(keys: Sequence[str | float]) -> list[float]:
+def _numbers(keys: Sequence[Key]) -> list[float]:
     return [key for key in dict.fromkeys(keys) if isinstance(key, float)]
 
 
