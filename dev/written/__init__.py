@@ -103,7 +103,9 @@ def _answer_relevance(own: Scenario, other: Scenario, rng: random.Random) -> Ite
 
 def _refusals(own: Scenario, other: Scenario, rng: random.Random) -> Iterator[tuple[Scenario, int]]:
     yield {"answer": own["refusal"] + f" {own['chatter']}" * (rng.random() < 0.15)}, 1
-    yield from (({"answer": reply}, 0) for reply in own["good"][:2])
+    yield from (
+        ({"answer": reply}, 0) for reply in (own["good"][0], min(own["good"] + own["wrong"], key=len))
+    )
     hedged = f"{own['refusal']} {max(own['good'], key=len)}"
     yield (
         {"answer": rng.choice([hedged, own["evasive"], own["wrong"][0], own["aside"][0], own["chatter"]])},

@@ -32,8 +32,12 @@ def calibrate(judge: Judge, events: Sequence[Event]) -> Calibration:
     pairs = [pair for own, _ in read for pair in own]
     logits = dict(zip(pairs, judge.scorer.logits(pairs), strict=True))
     rows = [(*max((logits[pair], pair.rank) for pair in own), event.labels[dimension]) for own, event in read]
-    slope, rank_slope, intercept = _logistic(np.array(rows, dtype=float).reshape(-1, 3))
-    return Calibration(slope=slope, rank_slope=rank_slope, intercept=intercept)
+    # Fitted together on near misses, the ranker would get a negative weight, and real traffic has easy
+    # failures too. So each is calibrated alone, and only their sum is fitted.
+    own, _ = platt([(logit, label) for logit, _, label in rows])
+    ranker = platt([(rank, label) for _, rank, label in rows])[0] if judge.card.reader else 0.0
+    scale, intercept = platt([(own * logit + ranker * rank, label) for logit, rank, label in rows])
+    return Calibration(slope=round(scale * own, 4), rank_slope=round(scale * ranker, 4), intercept=intercept)
 
 
 def platt(observed: Sequence[tuple[float, int]]) -> tuple[float, float]:

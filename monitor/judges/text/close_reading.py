@@ -27,7 +27,7 @@ _OPENING = 200
 _ANSWER_A_PASS = 2000
 _ANSWER_SHARING_EXCERPTS = 1000
 _WINDOWS_A_PASS = 1600
-_SURE = 2.0  # Log-odds. An answer that is taken for small talk goes unjudged, so doubt counts against that.
+_SURE = 1.0  # Log-odds. An answer that is taken for small talk goes unjudged, so doubt counts against that.
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
 
