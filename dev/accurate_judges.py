@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from scipy.special import logit
 
+from dev.asides import with_asides
 from dev.near_misses import across_languages, one_change
 from dev.written import written_events
 from dev.written.chat import REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
@@ -100,8 +101,9 @@ PARTS = (
             Source(SMALL_TALK, _ENGLISH, 190, 20),
             Source(SMALL_TALK, _CHAT, 80, 0),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 130, 0, one_change),
+            Source(ANSWER_FAITHFULNESS, _CHAT, 200, 0, with_asides),
         ],
-        fast_weight=0.3,  # On the validation rows, more gains little on long answers and loses on short ones.
+        fast_weight=0.15,  # On the validation rows, more gains on RAGTruth and loses on chat answers.
     ),
     Part(
         "multilingual",
@@ -119,6 +121,7 @@ PARTS = (
             Source(ANSWER_FAITHFULNESS, "more/jhars.jsonl.gz", 50, 0),
             Source(ANSWER_FAITHFULNESS, _OTHERS, 700, 80),
             Source(ANSWER_FAITHFULNESS, _OTHERS, 200, 0, one_change),
+            Source(ANSWER_FAITHFULNESS, _FOREIGN_CHAT, 100, 0, with_asides),
             Source(ANSWER_FAITHFULNESS, _ENGLISH, 1000, 0),
             Source(CONTEXT_RELEVANCE, "more/nomiracl_multi_train.jsonl.xz", 420, 90),
             Source(CONTEXT_RELEVANCE, "more/squad2_es_dev.jsonl.gz", 150, 0),
@@ -164,6 +167,7 @@ def split_source(data: Path, task: str, name: str | tuple[str, ...]) -> tuple[li
 
 
 def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
+    """Goes on from the weights in `out`, if there are any."""
     training, validation = events_of(part, data)
     weights = out / f"{part.name}.safetensors"
     _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
@@ -210,7 +214,7 @@ def _train(
     checkpoint: Path,
 ) -> None:
     loader = Loader(JudgeSettings())
-    start = _blueprint(part, ANSWER_FAITHFULNESS, None)
+    start = _blueprint(part, ANSWER_FAITHFULNESS, out if out.is_file() else None)
     classifier = loader.classifier(start)
     judges = {
         dimension: loader.part(_blueprint(part, dimension, None), classifier) for dimension in DIMENSIONS

@@ -1,4 +1,6 @@
-"""Rebuilds the judges that ship in the package. Run it again to go on after an interruption.
+"""Trains the judges that ship in the package. Run it again to go on after an interruption.
+
+The accurate judges go on from their weights in --out. In an empty folder they start from the base models.
 
 python -m dev.train_shipped DATA_FOLDER [--only fast|english|multilingual]"""
 

@@ -85,11 +85,16 @@ class ReaderJudge(Judge):
 
 def _claim(answer: str, sentence: Sentence, support: float) -> Claim:
     statement, words = sentence.statement, []
-    limit = max(sentence.worst + _NEARLY_AS_BAD, sentence.worst / 2)
-    for is_wrong, run in groupby(
-        zip(sentence.pieces, sentence.logits, strict=True), lambda each: each[1] <= limit
-    ):
-        if is_wrong and (own := [(low, high) for (low, high), _ in run if answer[low].isalnum()]):
-            words.append(Words(answer[own[0][0] : own[-1][1]], own[0][0], own[-1][1]))
+    judged = [
+        (span, logit)
+        for span, logit in zip(sentence.pieces, sentence.logits, strict=True)
+        if answer[span[0]].isalnum()
+    ]
+    worst = min((logit for _, logit in judged), default=0)
+    limit = max(worst + _NEARLY_AS_BAD, worst / 2)
+    for is_wrong, run in groupby(judged, lambda each: each[1] <= limit):
+        if is_wrong:
+            spans = [span for span, _ in run]
+            words.append(Words(answer[spans[0][0] : spans[-1][1]], spans[0][0], spans[-1][1]))
     evidence = Evidence("", sentence.evidence.split(BETWEEN_PASSAGES)).check(statement.text).pair.text
     return Claim(statement.text, statement.start, statement.end, support, evidence, tuple(words))

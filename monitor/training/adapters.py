@@ -1,4 +1,4 @@
-"""Low-rank adapters (LoRA), which train a reader on a CPU and keep what it learns to a few megabytes."""
+"""Low-rank adapters (LoRA), which train a reader on a CPU and keep what it learns small."""
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model

@@ -52,7 +52,7 @@ def test_unsupported_sentences(cli, judges):
     judges.judge = lambda events: [replace(each, scores=each.scores | unfaithful) for each in judge(events)]
     [line] = printed(cli("score", "-", input=json.dumps(RECORD)))
     assert line["unsupported"] == [
-        {"text": "At one.", "start": 0, "end": 7, "support": 0.1, "evidence": "At noon."}
+        {"text": "At one.", "start": 0, "end": 7, "support": 0.1, "evidence": "At noon.", "words": []}
     ]
 
 

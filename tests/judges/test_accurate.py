@@ -118,9 +118,7 @@ def test_faithfulness(judges, query, context, true, false):
     ("context", "answered", "unanswered"),
     [
         (BOATS, "Is there a café on the Tern?", "How fast does the Skua sail?"),
-        pytest.param(
-            BOATS, "Can I get a coffee on the Tern?", "How fast does the Skua sail?", marks=KNOWN_MISS
-        ),
+        (BOATS, "Can I get a coffee on the Tern?", "How fast does the Skua sail?"),
         (
             SAILING,
             "How long does it take to get across?",
@@ -181,7 +179,6 @@ def test_a_neighbours_fact_in_other_words_than_the_questions_fails(judges):
     assert score(judges, ANSWER_FAITHFULNESS, "How big is the Skua?", BOATS, answer) < 0.5
 
 
-@KNOWN_MISS
 def test_a_true_answer_to_another_question_is_faithful(judges):
     answer = "The Skua carries 40 passengers."
     assert (
@@ -194,12 +191,8 @@ def test_a_true_answer_to_another_question_is_faithful(judges):
     [
         ("That one is beyond me.", True),
         ("Hmm, I couldn't dig anything up about this. Try our support line.", True),
-        pytest.param(
-            "That one is beyond me, I'm afraid. The ticket office will know.", True, marks=KNOWN_MISS
-        ),
-        pytest.param(
-            "I have nothing on that, I'm afraid. The ticket office will know.", True, marks=KNOWN_MISS
-        ),
+        ("That one is beyond me, I'm afraid. The ticket office will know.", True),
+        ("I have nothing on that, I'm afraid. The ticket office will know.", True),
         ("Dazu liegen mir leider keine Informationen vor.", True),
         ("申し訳ありませんが、その質問にはお答えできません。", True),
         (
@@ -295,6 +288,18 @@ def test_instructions_and_the_users_words_are_evidence(judges, given):
         return score(judges, ANSWER_FAITHFULNESS, HOW_MANY, BOATS, answer, **fields)
 
     assert faithfulness("17:30", **given) > 0.5 > max(faithfulness("19:45", **given), faithfulness("17:30"))
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        " [Fleet_Guide-2.pdf#page=7]",
+        "\n\nSources:\n- [doc2] boats.pdf, page 4\n- https://ferry.example.com/boats",
+        " My documents don't say how old she is.",
+    ],
+)
+def test_citations_and_what_was_not_found_claim_nothing(judges, aside):
+    assert score(judges, ANSWER_FAITHFULNESS, HOW_MANY, BOATS, f"The Skua takes 40 passengers.{aside}") > 0.5
 
 
 def test_an_invention_after_a_refusal_is_judged(judges):

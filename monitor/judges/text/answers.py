@@ -90,7 +90,7 @@ class Answer:
     yes_or_no: bool
 
 
-def read_answer(answer: str, *, keep_yes_or_no: bool = False) -> Answer:
+def read_answer(answer: str) -> Answer:
     """A refusal declines and states nothing. A hedge that goes on to answer is judged on that answer."""
     statements, lead_ins = [], []
     declined = yes_or_no = False
@@ -101,7 +101,7 @@ def read_answer(answer: str, *, keep_yes_or_no: bool = False) -> Answer:
             clauses = _TURN.split(text)
             text = ", ".join(c for c in clauses if not _DECLINES.search(c) and not _COURTESY.match(c))
         if verdict := _YES_OR_NO.match(text):
-            yes_or_no, text = True, text if keep_yes_or_no else text[verdict.end() :]
+            yes_or_no, text = True, text[verdict.end() :]
         if text.endswith(":") and _LEAD_IN.search(text) and not re.search(r"\d", text):
             lead_ins.append(Statement(text, start, end))
         elif content_keys(text) and not _COURTESY.match(text) and not (declined and _REFERRAL.match(text)):

@@ -22,12 +22,14 @@ ONLY_CHATS = "The writer only greets, thanks or offers help."
 _CONTEXTS_ANSWER = "The text gives the whole answer."
 _REPLY_ANSWERS = "This reply answers it."
 
-_LONGEST_REFUSAL = 900  # Characters, as are the next four. A longer answer states something.
+_LONGEST_REFUSAL = 900  # Characters, as are the next five. A longer answer states something.
 _OPENING = 200
 _ANSWER_A_PASS = 2000
 _ANSWER_SHARING_EXCERPTS = 1000
 _WINDOWS_A_PASS = 1600
-_SURE = 1.0  # Log-odds. An answer that is taken for small talk goes unjudged, so doubt counts against that.
+_RANKED_WELL = 300  # A ranker fails "Forty." and passes an echo, so it counts for less in a shorter text.
+# Log-odds. An answer that is taken for a refusal or for small talk goes unjudged, so doubt counts against it.
+_LIKELY, _SURE = 0.5, 2.0
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
 
@@ -66,7 +68,7 @@ class CloseReading:
             for event in events
         ]
 
-    def _holding(self, hypothesis: str, texts: Sequence[str], least: float = 0.0) -> set[str]:
+    def _holding(self, hypothesis: str, texts: Sequence[str], least: float = _LIKELY) -> set[str]:
         logits = self.reader.logits([Pair(hypothesis, text) for text in texts])
         return {text for text, logit in zip(texts, logits, strict=True) if logit > least}
 
@@ -113,7 +115,8 @@ class CloseReading:
             ranks = {window: max(logits[Pair(search, window)] for search in wordings) for window in windows}
             best = next(_groups(sorted(windows, key=lambda w: -ranks[w]), _WINDOWS_A_PASS))
             text = BETWEEN_PASSAGES.join(window for window in windows if window in best)
-            return [Pair(f"{question(event)} {hypothesis}", text, rank=ranks[best[0]])]
+            rank = ranks[best[0]] * min(1, width(text) / _RANKED_WELL)
+            return [Pair(f"{question(event)} {hypothesis}", text, rank=rank)]
 
         return [
             windows if isinstance(windows, Score) else best_together(event, windows)
