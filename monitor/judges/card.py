@@ -107,7 +107,7 @@ def find_judge(dimension: str, source: str, settings: JudgeSettings) -> Blueprin
     fast_folder = str(SHIPPED_FOLDER / "fast" / dimension)
     fast = find_judge(dimension, fast_folder, settings) if card.calibration.fast_weight else None
     version = _version(card, base, weights, tuple(part.version for part in (others, fast, successor) if part))
-    return Blueprint(card, base, weights, version, others, fast, successor and successor.delta)
+    return Blueprint(card, base, weights, version, others, fast, successor.delta if successor else None)
 
 
 def _successor(card: Card, settings: JudgeSettings) -> Blueprint | None:

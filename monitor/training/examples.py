@@ -92,7 +92,7 @@ def _token_examples(event: Event, passes: Score | list[Pass], scorer: PairScorer
     """Some token of each fault must be bad, and every token of each clean sentence good."""
     if isinstance(passes, Score):
         return []
-    faults = [] if event.labels[ANSWER_FAITHFULNESS] else event.metadata.get("unsupported_spans")
+    faults = [] if event.labels[ANSWER_FAITHFULNESS] else event.metadata.get("unsupported_spans") or []
     if not (faults or event.labels[ANSWER_FAITHFULNESS]):
         if len(passes) > 1:
             worst = [logits.min() for logits in scorer.span_logits([each.pair for each in passes])]

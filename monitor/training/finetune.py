@@ -29,7 +29,7 @@ _CHECKS_AN_EPOCH = 2
 _PATIENCE = 2
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
-Row = tuple[Tokens, Sequence[Target]]
+Row = tuple[Tokens, tuple[Target, ...]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -135,14 +135,14 @@ class Runner:
         halves = (slice(middle), slice(middle, None))
         if len(text) >= len(subject):
             parts = [pair._replace(text=text[half], text_marks=text_marks[half]) for half in halves]
-            return np.maximum(*self._compute(parts))  # type: ignore[no-any-return]
+            return np.asarray(np.max(self._compute(parts), axis=0))
         # A span outside a half has no token there, and so the other half decides.
         moved = tuple((start - middle, end - middle) for start, end in spans)
         parts = [
             pair._replace(subject=subject[half], subject_marks=subject_marks[half], spans=own)
             for half, own in zip(halves, (spans, moved), strict=True)
         ]
-        return np.minimum(*self._compute(parts))  # type: ignore[no-any-return]
+        return np.asarray(np.min(self._compute(parts), axis=0))
 
 
 def _good_output(labels: dict[str, int], good_labels: Sequence[str], name: str) -> int:

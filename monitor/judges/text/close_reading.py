@@ -15,7 +15,7 @@ from monitor.judges.text.pairs import Pair, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES, Embed, Passages
 from monitor.judges.text.question import LONGEST_QUERY, SHORTENED, is_shortened, question, searches, shortened
 from monitor.judges.text.reading import claims_to_check, texts_read, usable_contexts, without_encoder
-from monitor.judges.text.sentences import Span, sentence_spans
+from monitor.judges.text.sentences import Span, sentence_spans, sentences
 
 DECLINES = "The writer declines or is unable to answer."
 ONLY_CHATS = "The writer only greets, thanks or offers help."
@@ -29,7 +29,7 @@ _ANSWER_SHARING_EXCERPTS = 1000
 _WINDOWS_A_PASS = 1600
 _RANKED_WELL = 300  # A ranker fails "Forty." and passes an echo, so it counts for less in a shorter text.
 # Log-odds. An answer that is taken for a refusal or for small talk goes unjudged, so doubt counts against it.
-_LIKELY, _SURE = 0.5, 2.0
+_POSSIBLE, _LIKELY, _SURE = -2.0, 0.5, 2.0
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
 
@@ -60,13 +60,22 @@ class CloseReading:
         longer = [text for text, start in openings.items() if start in declining and start != text]
         refusals = declining | self._holding(DECLINES, longer)
         short = [text for text in texts if width(text) <= _OPENING and text not in refusals]
-        no_claims = refusals | self._holding(ONLY_CHATS, short, _SURE)
+        no_claims = self._stating_nothing(
+            refusals.intersection(texts) | self._holding(ONLY_CHATS, short, _SURE)
+        )
         return [
             Answer((), text in refusals, False)
             if (text := event.answer.strip()) in no_claims
             else stated(event.answer)
             for event in events
         ]
+
+    def _stating_nothing(self, texts: set[str]) -> set[str]:
+        """Read whole, a refusal or a courtesy can hide a fact beside it. So each sentence is read alone."""
+        parts = sorted({part for text in texts for part in sentences(text)})
+        empty = self._holding(DECLINES, parts, _POSSIBLE)
+        empty |= self._holding(ONLY_CHATS, [part for part in parts if part not in empty], _POSSIBLE)
+        return {text for text in texts if empty.issuperset(sentences(text))}
 
     def _holding(self, hypothesis: str, texts: Sequence[str], least: float = _LIKELY) -> set[str]:
         logits = self.reader.logits([Pair(hypothesis, text) for text in texts])

@@ -107,7 +107,7 @@ def _places(answer: str, own: list[_Word], asking: list[_Word], passages: list[l
     def weighted(keys: Sequence[Key]) -> Table:
         held = _holding(keys, sentences)
         rarity = np.log1p(len(sentences) / held.sum(1, keepdims=True).clip(1))
-        return rarity * np.maximum(held, _TITLE_WEIGHT * _holding(keys, titles))
+        return np.asarray(rarity * np.maximum(held, _TITLE_WEIGHT * _holding(keys, titles)))
 
     keys, asked = [word.key for word in own], {word.key for word in asking}
     held = _holding(keys, sentences)
@@ -116,7 +116,7 @@ def _places(answer: str, own: list[_Word], asking: list[_Word], passages: list[l
     fit += _QUESTION_WEIGHT * weighted(sorted(asked, key=str)).sum(0)
     share = ((fit * held).max(1, initial=0) + 0.1) / (fit.max(1, initial=0) + 0.1)
     in_twins = _in_twins(own, asking, passages, held, fit) if len(passages) > 1 else {}
-    is_new = ~held.any(1)
+    is_new = (held.sum(1) == 0).tolist()
     content = [new for new, word in zip(is_new, own, strict=True) if word.is_content]
     new = Place.NEW_AMONG_NEW if sum(content) > _TRANSLATED * len(content) else Place.NEW
     nearest_first = [sentences[index] for index in np.argsort(-fit.sum(0), kind="stable")]
@@ -151,7 +151,8 @@ def _in_twins(
     in_title = _holding(said, [passage[0] for passage in passages])[:, passage_of]
     telling = used * np.log((len(passages) + 1) / used.sum(1, keepdims=True).clip(1))
     telling = telling[:, passage_of] * np.array([1 + (key in asked) for key in said])[:, None]
-    total, found = telling.sum(0), {}
+    total = telling.sum(0)
+    found: dict[int, Place] = {}
     for index, word in enumerate(own):
         if not (word.is_content and held[index].any()):
             continue
