@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DIMENSIONS
-from monitor.judges.card import OTHER_LANGUAGES, Card, Reader, read_card, write_card
+from monitor.judges.card import OTHER_LANGUAGES, READER_FORMAT, Card, Reader, read_card, write_card
 from monitor.promotion.active import load_candidate
 from monitor.training import finetune
 from monitor.training.examples import split_by_group
@@ -219,6 +219,28 @@ def test_training_goes_on_from_a_reader_and_leaves_other_languages_as_they_were(
     assert [score.value > 0.5 for score in trained.score([good, bad])] == [True, False]
     assert trained.score(german) == before
     assert "1 rows in other languages are too few" in caplog.text
+
+
+def test_a_reader_learns_which_word_of_an_answer_is_wrong(tmp_path):
+    base, small = save_tiny_reader(tmp_path / "base"), save_tiny_model(tmp_path / "small")
+    reader = Reader(ranker=small, finder=small, format=READER_FORMAT)
+    write_card(tmp_path / "start", Card(dimension=ANSWER_FAITHFULNESS, base=base, reader=reader))
+    save_file({"model.classifier.bias": torch.tensor([-6.0, 6.0])}, tmp_path / "start" / "delta.safetensors")
+    *rows, bad, good = (
+        make_event(
+            query=f"Fare {n}?",
+            contexts=(f"It costs {100 + n}.",),
+            answer=f"Hi. It costs {100 + n if n % 2 else 999 - n}.",
+            labels={ANSWER_FAITHFULNESS: n % 2},
+            metadata={"unsupported_spans": [] if n % 2 else [[13, 16]]},
+        )
+        for n in range(162)
+    )
+    settings = JudgeSettings(base_model=str(tmp_path / "start"), folder=tmp_path, device="cpu")
+    folder = train_custom(ANSWER_FAITHFULNESS, rows, finetune.Recipe(1e-3, 1), 4, settings)
+    passed, failed = load_candidate(ANSWER_FAITHFULNESS, str(folder), settings).score([good, bad])
+    assert passed.value > 0.5 > failed.value
+    assert [words.text for claim in failed.unsupported for words in claim.words] == ["839"]
 
 
 def test_train_eval_promote_and_rollback(cli, db, db_path, tmp_path):
