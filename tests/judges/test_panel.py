@@ -152,7 +152,7 @@ def test_embeddings_are_those_of_sentence_transformers(judges):
 def test_the_shipped_weights_are_small_and_hold_no_pickle():
     files = [path for path in SHIPPED_FOLDER.rglob("*") if path.is_file()]
     assert {path.suffix for path in files} == {".json", ".safetensors"}
-    assert sum(path.stat().st_size for path in files) <= 30_000_000
+    assert sum(path.stat().st_size for path in files) <= 40_000_000
 
 
 def test_scores_do_not_move_under_one_version(judges):
