@@ -66,6 +66,6 @@ def _delete_rows(db: Database, app: str, spared: Collection[str]) -> None:
     outcomes = counts.by_app(db).get(app, Counter())
     counts.add(db, {(counts.FORMER_APPS, outcome): records for outcome, records in outcomes.items()})
     for table in db.tables:
-        if "app" in table.columns_dict and table.name not in spared:
+        if "app" in table.columns_dict and table.name not in (*spared, "alert_changes"):
             db.execute(f"DELETE FROM {table.name} WHERE app = ?", [app])
     db.execute("DELETE FROM state WHERE key = ?", [newest_time_key(app)])
