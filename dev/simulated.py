@@ -16,6 +16,7 @@ HOUR, DAY, WEEK = 3_600, 86_400, 604_800
 MONDAY = 1_767_571_200.0  # 2026-01-05T00:00:00Z
 FAITHFULNESS = DIMENSIONS.index("answer_faithfulness")
 VERSION = "simulated-1"
+GOOD_LLM = (0.9, 0.97)
 
 
 def judge(rng, labels, auroc, shape="spread"):
@@ -27,6 +28,11 @@ def judge(rng, labels, auroc, shape="spread"):
     seen = gap * (labels - 0.5) + rng.standard_normal(np.shape(labels))
     slope, shift = {"spread": (1, 0), "calibrated": (gap, math.log(9)), "overconfident": (3, 1.5)}[shape]
     return 1 / (1 + np.exp(-slope * seen - shift))
+
+
+def llm(rng, labels, finds, passes):
+    """Verdicts from an LLM that `finds` this share of bad answers, and `passes` this share of good ones."""
+    return 1.0 * (rng.random(np.shape(labels)) < np.where(labels, passes, 1 - finds))
 
 
 @dataclass

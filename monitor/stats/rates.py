@@ -1,4 +1,4 @@
-"""The share of good answers, from a few labels and many judge scores.
+"""The share of good answers, from a few labels, many judge scores and perhaps some verdicts of an LLM.
 
 Angelopoulos et al., "Prediction-powered inference" (2023) and "PPI++" (arXiv:2311.01453).
 """
@@ -16,6 +16,7 @@ Method = Literal["ppi++", "ppi", "label_shift"]
 
 _LABEL_SHIFT_ROWS_PER_CLASS = 30
 _NO_VARIANCE = 1e-12
+_FEWEST_VERDICTS = 10  # On each side of the comparison. Fewer cannot show their own variance.
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +79,28 @@ class Labelled:
         return effective_rows(self.weights)
 
 
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """An LLM's verdicts on the labelled rows, and on a random sample of the rest of the same traffic."""
+
+    of_gold: Floats  # NaN where there is none.
+    others: Labelled  # Its labels are the verdicts.
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """An estimate, not yet held within [0, 1], and the variance that each of its samples adds."""
+
+    value: float
+    from_labels: float
+    from_scores: float = 0.0
+    from_verdicts: float = 0.0
+
+    def rate(self, labels: float, alpha: float) -> RateEstimate:
+        """`labels` is their effective number."""
+        return _interval(self.value, self.from_labels + self.from_scores + self.from_verdicts, labels, alpha)
+
+
 def estimate_rate(
     labels: ArrayLike,
     labelled_scores: ArrayLike,
@@ -87,12 +110,17 @@ def estimate_rate(
     alpha: float = 0.05,
     labelled_weights: ArrayLike | None = None,
     unlabelled_weights: ArrayLike | None = None,
+    labelled_verdicts: ArrayLike | None = None,
+    unlabelled_verdicts: ArrayLike | None = None,
 ) -> RateEstimate:
     """Estimates the share of labels that are 1, with an interval that misses it `alpha` of the time.
 
     Labels are 0 or 1 (0.5 for a tie), scores lie in [0, 1], and weights are inverse sampling probabilities.
     "ppi++" and "ppi" need the labelled rows to be a random sample of the same traffic as the unlabelled.
     "label_shift" needs the judge to score good and bad rows as it did in the labelled ones.
+
+    Verdicts are an LLM's, in [0, 1] and beside the scores, with NaN where it was not asked or failed. The
+    rows that it was asked about must be a random part of the labelled rows, and of the unlabelled ones.
     """
     if method not in get_args(Method):
         raise ValueError(f"method is {method!r}, not one of {', '.join(get_args(Method))}")
@@ -106,32 +134,76 @@ def estimate_rate(
     if not len(y):
         raise ValueError("there are no labels")
     gold = Labelled(y, f, _weights("labelled_weights", labelled_weights, len(y)))
-    traffic = ScoreSums.of(unlabelled, _weights("unlabelled_weights", unlabelled_weights, len(unlabelled)))
+    weights = _weights("unlabelled_weights", unlabelled_weights, len(unlabelled))
+    traffic, verdicts = ScoreSums.of(unlabelled, weights), None
+    if labelled_verdicts is not None or unlabelled_verdicts is not None:
+        if method == "label_shift":
+            raise ValueError("the method label_shift takes no verdicts")
+        of_gold = _verdicts("labelled_verdicts", labelled_verdicts, len(y))
+        others = _verdicts("unlabelled_verdicts", unlabelled_verdicts, len(unlabelled))
+        seen = ~np.isnan(others)
+        verdicts = Verdicts(of_gold, Labelled(others[seen], unlabelled[seen], weights[seen]))
     if method == "label_shift":
         return label_shift_rate(gold, traffic, alpha)
-    return ppi_rate(gold, traffic, alpha, tuned=method == "ppi++")
+    return ppi_moments(gold, traffic, verdicts, tuned=method == "ppi++").rate(gold.effective_rows, alpha)
 
 
 def ppi_rate(
     gold: Labelled, traffic: ScoreSums, alpha: float, *, tuned: bool = True, design_effect: float = 1.0
 ) -> RateEstimate:
     """The PPI estimate. `design_effect` multiplies the unlabelled mean's variance, for correlated rows."""
-    value, variance = ppi_moments(gold, traffic, tuned=tuned, design_effect=design_effect)
-    return _interval(value, variance, gold.effective_rows, alpha)
+    moments = ppi_moments(gold, traffic, tuned=tuned, design_effect=design_effect)
+    return moments.rate(gold.effective_rows, alpha)
 
 
 def ppi_moments(
-    gold: Labelled, traffic: ScoreSums, *, tuned: bool = True, design_effect: float = 1.0
-) -> tuple[float, float]:
-    """The estimate, not yet held within [0, 1], and its variance."""
+    gold: Labelled,
+    traffic: ScoreSums,
+    verdicts: Verdicts | None = None,
+    *,
+    tuned: bool = True,
+    design_effect: float = 1.0,
+) -> Moments:
     if traffic.empty:
-        return gold.mean(gold.labels), gold.variance_of_mean(gold.labels)
+        return Moments(gold.mean(gold.labels), gold.variance_of_mean(gold.labels))
     trust = _judge_weight(gold, traffic) if tuned else 1.0
     errors = gold.labels - trust * gold.scores
-    traffic_variance = design_effect * traffic.squared_error(traffic.mean)
-    return trust * traffic.mean + gold.mean(errors), gold.variance_of_mean(
-        errors
-    ) + trust**2 * traffic_variance
+    explained, shift, from_verdicts = _verdict_terms(gold, errors, verdicts)
+    return Moments(
+        trust * traffic.mean + gold.mean(errors) + shift,
+        gold.variance_of_mean(errors - explained),
+        trust**2 * (design_effect * traffic.squared_error(traffic.mean)),
+        from_verdicts,
+    )
+
+
+def _verdict_terms(gold: Labelled, errors: Floats, verdicts: Verdicts | None) -> tuple[Floats, float, float]:
+    """The part of each error that its verdict explains, the correction to their mean, and its variance.
+
+    If the labelled rows drew worse verdicts than the others did, they were an unlucky sample, and the mean
+    is corrected for that. Only rows that got a verdict are compared with each other, so it does not matter
+    which kinds of rows the LLM fails on.
+    """
+    explained = np.zeros_like(errors)
+    if not verdicts:
+        return explained, 0.0, 0.0
+    seen, others = ~np.isnan(verdicts.of_gold), verdicts.others
+    if min(seen.sum(), len(others.labels)) < _FEWEST_VERDICTS:
+        return explained, 0.0, 0.0
+    own = Labelled(verdicts.of_gold[seen], gold.scores[seen], gold.weights[seen])
+    # What the scores predict of a verdict is in the estimate already.
+    spread = np.cov(np.append(own.scores, others.scores), np.append(own.labels, others.labels))
+    slope = spread[0, 1] / max(spread[0, 0], _NO_VARIANCE)
+    own_news, other_news = (each.labels - slope * each.scores for each in (own, others))
+    centred = own_news - own.mean(own_news)
+    own_variance = own.mean(centred**2)
+    # A small sample of verdicts that happen to agree would hide its variance.
+    other_variance = max(others.variance_of_mean(other_news), own_variance / others.effective_rows)
+    noise = own_variance + own.effective_rows * other_variance
+    trust = _unit(own.mean(centred * errors[seen]) / noise) if noise > _NO_VARIANCE else 0.0
+    explained[seen] = trust * centred
+    weight = trust * gold.mean(seen * 1.0)
+    return explained, weight * (others.mean(other_news) - own.mean(own_news)), weight**2 * other_variance
 
 
 def labels_only_rate(gold: Labelled, alpha: float) -> RateEstimate:
@@ -218,6 +290,15 @@ def _interval(value: float, variance: float, rows: float, alpha: float) -> RateE
 
 def _unit(value: float) -> float:
     return min(1.0, max(0.0, float(value)))
+
+
+def _verdicts(name: str, given: ArrayLike | None, rows: int) -> Floats:
+    if given is None:
+        raise ValueError(f"{name} is missing: verdicts only help if both kinds of rows have some")
+    verdicts = np.asarray(given, dtype=np.float64)
+    if len(_unit_values(name, np.where(np.isnan(verdicts), 0, verdicts))) != rows:
+        raise ValueError(f"there are {len(verdicts)} {name} for {rows} rows: give NaN where there is none")
+    return verdicts
 
 
 def _unit_values(name: str, given: ArrayLike) -> Floats:

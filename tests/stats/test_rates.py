@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from ppi_py import ppi_mean_pointestimate
 
-from benchmarks import intervals
+from benchmarks import intervals, verdicts
 from dev.simulated import judge
 from monitor.stats import estimate_rate
 from monitor.stats.rates import variance_of_mean
@@ -95,3 +95,50 @@ def test_copies_within_clusters_add_no_certainty():
 def test_bad_input_is_named(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         estimate_rate(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "widest"), [("good", 0.75), ("useless", 1.05), ("changing", 0.9), ("failing", 0.95)]
+)
+def test_verdicts_narrow_the_interval_and_it_still_holds(kind, widest):
+    coverage, width = verdicts.measure(verdicts.simulated_rows(kind), labels=100, runs=300)
+    assert coverage >= 0.93
+    assert width <= widest
+
+
+@pytest.mark.parametrize("seen", [0, 5])
+def test_next_to_no_verdicts_change_nothing(seen):
+    labels, scores, said = verdicts.simulated_rows("good", rows=1_000)
+    said[100 + seen :] = np.nan
+    sample = (labels[:100], scores[:100], scores[100:])
+    given = {"labelled_verdicts": said[:100], "unlabelled_verdicts": said[100:]}
+    assert estimate_rate(*sample, **given) == estimate_rate(*sample)
+
+
+def test_verdicts_count_by_the_weight_of_their_rows():
+    """Bad rows were scored a fifth as often, and their weights say so."""
+    labels, scores, said = verdicts.simulated_rows("good", rows=20_000)
+    kept = np.flatnonzero((labels == 1) | (np.arange(20_000) % 5 == 0))[400:]
+    found = estimate_rate(
+        labels[:300],
+        scores[:300],
+        scores[kept],
+        unlabelled_weights=np.where(labels[kept], 1, 5),
+        labelled_verdicts=said[:300],
+        unlabelled_verdicts=said[kept],
+    )
+    assert found.low < 0.85 < found.high < 0.89
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"labelled_verdicts": [1, 0]}, "unlabelled_verdicts is missing"),
+        ({"labelled_verdicts": [1, 0], "unlabelled_verdicts": [1]}, "1 unlabelled_verdicts for 2 rows"),
+        ({"labelled_verdicts": [1, 5], "unlabelled_verdicts": [1, None]}, r"labelled_verdicts\[1\] is 5"),
+        ({"labelled_verdicts": [1, 0], "method": "label_shift"}, "takes no verdicts"),
+    ],
+)
+def test_bad_verdicts_are_named(given, message):
+    with pytest.raises(ValueError, match=message):
+        estimate_rate([1, 0], [0.9, 0.1], [0.5, 0.5], **given)
