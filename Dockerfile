@@ -37,6 +37,8 @@ RUN groupadd --gid 10001 rag-monitor \
 COPY --from=build /opt/venv /opt/venv
 COPY --from=build /opt/models /opt/models
 ENV PATH=/opt/venv/bin:$PATH HF_HUB_CACHE=/opt/models RAG_MONITOR_WEB__LISTEN=0.0.0.0:9464
+# GKE mounts NVIDIA's driver here. Triton would cache under the home folder, which may be read-only.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 TRITON_HOME=/tmp
 USER 10001:10001
 # Holds the database, and config.toml if you mount one.
 WORKDIR /data

@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 JudgesLoader = Callable[[Database, Settings], Judges]
 
 _IDLE_SECONDS = 0.05
-# An attempt stays counted only if the process dies in it. After two such deaths an event is judged alone, and
-# after five more it is rejected.
+# An attempt stays counted if the process dies in it, or the judges break, as a GPU can.
+# After two such attempts an event is judged alone, and after five more it is rejected.
 _ALONE_AFTER_ATTEMPTS = 2
 _REJECT_AFTER_ATTEMPTS = 7
 _MATCHED_SEQ = "matched_seq"
@@ -127,12 +127,12 @@ class Scorer:
         self._control.status.last_success["scoring"] = time.time()
 
     async def _attempt(self, judges: Judges, batch: list[Pending]) -> list[Judgement | Failure]:
-        """Takes the attempt back if the process is to end for another cause: an error, or a signal."""
+        """Takes the attempt back if a signal is to end the process."""
         judging = asyncio.create_task(self._store.run(lambda _: _judge(judges, batch)))
         stopping = asyncio.create_task(self._control.stop.wait())
         try:
             await asyncio.wait([judging, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if not judging.done() or judging.exception():
+            if not judging.done():
                 # On a thread of its own, as a supervisor may not wait for the judges before it kills.
                 with closing(StoreThread(self._settings.store.path, "stopping")) as store:
                     await store.run(queue.count_attempt, batch, 0)

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from monitor.config.judges import JudgeSettings
 from monitor.errors import MonitorError
 from monitor.events.event import Event
+from monitor.judges import gpu
 from monitor.judges.judgement import Judgement, Judges
 from monitor.terminal import configure_logging
 
@@ -167,5 +168,7 @@ def _serve(pipe: Connection, load: Loader, settings: JudgeSettings) -> None:
             try:
                 answer: object = judges.judge(events)
             except Exception as error:
+                if judges.device == "cuda" and gpu.fault():
+                    break  # After a failed assertion, only a new process can use the GPU again.
                 answer = error
             pipe.send(answer)

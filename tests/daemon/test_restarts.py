@@ -66,6 +66,22 @@ def test_judges_that_fail_at_each_start_blame_no_event(settings):
     assert run_once(settings) == ALL_SCORED
 
 
+def test_an_event_that_breaks_the_gpu_at_each_start_is_rejected_alone(settings):
+    class Asserting(FakeJudges):
+        broken = False
+
+        def judge(self, events):
+            self.broken |= any(event.id == "e1" for event in events)
+            if self.broken:
+                raise RuntimeError("CUDA error: device-side assert triggered")
+            return super().judge(events)
+
+    for _ in range(7):
+        with pytest.raises(MonitorError, match="device-side assert"):
+            run_once(settings, Asserting())
+    assert run_once(settings, Asserting()) == ALL_SCORED | {"scored": 2, "rejected": 1}
+
+
 async def test_a_kill_after_sigterm_counts_against_no_event(settings, db):
     judging, released = threading.Event(), threading.Event()
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from monitor.config.judges import JudgeSettings
@@ -77,6 +78,38 @@ def test_every_span_of_a_subject_too_long_for_a_reader_is_judged(tmp_path):
     (logits,) = reader_runner(save_tiny_reader(tmp_path)).span_logits([Pair(subject, "b", spans=spans)])
     assert len(logits) == 2000
     assert abs(logits).max() < 100
+
+
+def test_a_pair_too_long_for_the_memory_is_read_in_halves(tmp_path, monkeypatch):
+    folder, halves = save_tiny_reader(tmp_path), ["ab " * 60, "cd " * 60]
+    expected = reader_runner(folder).logits([Pair("x", text) for text in halves])
+    forward, room = SpanClassifier.forward, 200
+
+    def on_a_small_card(self, batch):
+        if sum(len(tokens.ids) for tokens in batch) > room:
+            raise torch.OutOfMemoryError
+        return forward(self, batch)
+
+    monkeypatch.setattr(SpanClassifier, "forward", on_a_small_card)
+    pairs = [Pair("x", halves[0]), Pair("x", "".join(halves))]
+    assert reader_runner(folder).logits(pairs) == pytest.approx([expected[0], max(expected)], abs=1e-4)
+    room = 0
+    with pytest.raises(MonitorError, match="out of cpu memory"):
+        reader_runner(folder).logits(pairs)
+
+
+def test_a_gpus_batch_of_the_longest_rows_needs_no_tensor_of_a_gigabyte(tmp_path):
+    class Sizes(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if isinstance(result := function(*args, **kwargs or {}), torch.Tensor):
+                sizes.append(result.nbytes)
+            return result
+
+    reader, sizes = reader_runner(save_tiny_reader(tmp_path))._classifier.to("meta"), []
+    ids = torch.zeros(32_768 // reader.longest, reader.longest, dtype=torch.long, device="meta")
+    with Sizes():
+        reader.encoder(reader.model, ids, ids == 0, torch.zeros(1, device="meta"), 1)
+    assert max(sizes) < 2**30
 
 
 def test_a_pair_too_long_for_the_model_is_read_to_its_end(tmp_path):

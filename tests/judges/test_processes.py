@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 from tqdm import tqdm
@@ -11,8 +12,9 @@ from tqdm import tqdm
 from monitor.config.judges import JudgeSettings
 from monitor.errors import MonitorError
 from monitor.events.event import Event
+from monitor.judges import gpu
 from monitor.judges.judgement import Judgement, Score
-from monitor.judges.processes import ParallelJudges, ProcessDeathError
+from monitor.judges.processes import JudgesProcess, ParallelJudges, ProcessDeathError
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +36,14 @@ class Signing:
                 raise ValueError(event.query)
             time.sleep(0.3 * (event.query == "linger"))
         return [Judgement({"any": Score(os.getpid(), event.query)}, False, None) for event in events]
+
+
+class OnALostGpu(Signing):
+    device = "cuda"
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        gpu.fault = lambda: "device-side assert triggered"
 
 
 def parallel(processes):
@@ -62,6 +72,14 @@ def test_a_dead_child_is_an_error_and_is_replaced(judges):
     with pytest.raises(ProcessDeathError, match="died"):
         judged(judges, "a", "die", "b", "c", "d")
     assert [score.reason for score in judged(judges, *"xyz")] == list("xyz")
+
+
+def test_a_child_that_has_lost_its_gpu_is_replaced():
+    with closing(JudgesProcess(JudgeSettings(), OnALostGpu, None)) as child:
+        (before,) = judged(child, "a")
+        with pytest.raises(ProcessDeathError):
+            judged(child, "a", "raise")
+        assert judged(child, "a")[0].value != before.value
 
 
 def test_a_failed_batch_leaves_no_answer_behind_for_the_next(judges):

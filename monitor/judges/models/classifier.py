@@ -1,5 +1,6 @@
 """Runs any sequence classifier or NLI model on pairs of texts, giving the log-odds of yes for each."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -22,10 +23,14 @@ from monitor.judges.models.pretrained import (
     padded,
     whole_text_tokenizer,
 )
-from monitor.judges.models.runtime import Runtime
+from monitor.judges.models.runtime import Runtime, TextTooLongError
 from monitor.judges.models.tokens import MarkedText, Tokens, tokenize
 from monitor.judges.models.word_pieces import word_pieces
 from monitor.judges.text.pairs import Logits, Mark, Pair
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_TO_HALVE = 128  # Tokens. A device that cannot hold these has stopped working.
 
 
 class Classifier(torch.nn.Module):
@@ -112,15 +117,20 @@ class Runner:
     def span_logits(self, pairs: Sequence[Pair]) -> list[Logits]:
         return self._cached(pairs)
 
-    def _compute(self, pairs: list[Pair]) -> list[Logits]:
-        tokens = self._classifier.tokenize(pairs)
-        fitting = [index for index, row in enumerate(tokens) if len(row.ids) <= self._classifier.longest]
+    def _compute(self, pairs: list[Pair], longest: int | None = None) -> list[Logits]:
+        tokens, longest = self._classifier.tokenize(pairs), longest or self._classifier.longest
+        fitting = [index for index, row in enumerate(tokens) if len(row.ids) <= longest]
         logits: dict[int, Logits] = {}
-        if fitting:
-            outputs = self._runtime.map_batches(
-                [len(tokens[index].ids) for index in fitting],
-                lambda rows: self._classifier([tokens[fitting[row]] for row in rows]),
-            )
+        if lengths := [len(tokens[index].ids) for index in fitting]:
+            try:
+                outputs = self._runtime.map_batches(
+                    lengths, lambda rows: self._classifier([tokens[fitting[row]] for row in rows])
+                )
+            except TextTooLongError as error:
+                if max(lengths) < _SHORTEST_TO_HALVE:
+                    raise
+                log.warning("%s: it is read in halves, which is less accurate", error)
+                return self._compute(pairs, max(lengths) - 1)
             for index, output in zip(fitting, outputs.tolist(), strict=True):
                 spans = ([output[place] for place in span] for span in tokens[index].spans)
                 logits[index] = np.array([min(span, default=np.inf) for span in spans], np.float32)

@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-_CACHED_SCORES = 600_000  # A CPU attends with as many heads at once as keep their scores in its cache.
+# Attention scores grow with the square of the length, so only some heads attend at once:
+# as many as fit a CPU's cache, or about 1 GB of a GPU.
+_CPU_SCORES, _GPU_SCORES = 600_000, 60_000_000
 
 
 def frozen_layers(model: Any) -> int:
@@ -90,7 +92,7 @@ class Encoder(torch.nn.Module):
         keys, queries, padding = (part.to(query.dtype) for part in (keys, queries, padding))
         scale = (3 * width) ** -0.5
         query, queries = query * scale, queries * scale
-        at_once = self._heads if query.is_cuda else max(1, _CACHED_SCORES // (rows * length**2))
+        at_once = max(1, (_CPU_SCORES if query.is_cpu else _GPU_SCORES) // (rows * length**2))
         attended = []
         for q, k, v, by_key, by_query in zip(
             *(part.split(at_once, -3) for part in (query, key, value, keys, queries)), strict=True

@@ -33,6 +33,10 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|allocate memory|ALLOC(ATION)?_FAILED
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
+class TextTooLongError(MonitorError):
+    """The device has no memory for one text alone."""
+
+
 @dataclass(slots=True)
 class Runtime:
     device: torch.device
@@ -120,7 +124,7 @@ class Runtime:
             raise error
         torch.cuda.empty_cache()  # cuBLAS cannot use the memory that torch keeps for later.
         if rows == 1:
-            raise MonitorError(f"out of {self.device.type} memory for a single text: use a smaller model")
+            raise TextTooLongError(f"out of {self.device.type} memory for a single text of {length} tokens")
         self.token_budget, self._calls_since_change = rows // 2 * length, 0
         log.warning("out of memory: batches hold %d tokens for a while", self.token_budget)
 
