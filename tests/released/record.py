@@ -1,28 +1,34 @@
 """Records what a release stores and prints, for the tests beside this file. It uses public commands alone.
 
-python -m tests.released.record tests/released/2
+python -m tests.released.record tests/released/3
 
 The folder must hold `scores-topic.jsonl`, one message of each kind as that release's workers write it.
+One of them is an event of the app `shop` on which a judge failed.
 """
 
+import csv
+import io
 import json
 import lzma
 import os
 import random
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
+import time
+from contextlib import chdir, closing
 from pathlib import Path
-from urllib.request import urlopen
+
+import httpx
 
 from dev.harness import ROOT, endpoints_in, eventually, lines, process
 from dev.kafka import Broker
 from tests.evaluators.scripted import GRADES, ScriptedServer
 from tests.events import traces
 from tests.judges.tiny import save_tiny_model
-from tests.released.release import OPENING_COMMANDS, RESUME, resume_log
+from tests.released.release import OPENING_COMMANDS, RESUME, recorded_messages, resume_log
 
 DIMENSIONS = ("context_relevance", "answer_faithfulness", "answer_relevance")
 START, HOUR, EVENTS_AN_HOUR = 1_767_571_200, 3_600, 20
@@ -36,6 +42,7 @@ context_relevance = "{context_relevance}"
 answer_faithfulness = "{answer_faithfulness}"
 answer_relevance = "{answer_relevance}"
 embedding = "model"
+rescore_events = 100
 
 [evaluators]
 use = ["rubric", "match"]
@@ -63,7 +70,7 @@ daily_budget = 150
 def command(*arguments, **environment):
     done = subprocess.run(
         [sys.executable, "-m", "monitor", *arguments],
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+        env=os.environ | environment,
         stdout=subprocess.PIPE,
         text=True,
     )
@@ -76,10 +83,10 @@ def write(name, rows):
     return name
 
 
-def event(rng, name, hour, *, faithful=0.92, variant="v1", new_topic=False):
+def event(rng, name, hour, *, faithful=0.92, relevant=0.9, variant="v1", new_topic=False):
     """With its true labels, and scores of its own that follow them."""
     order, price = rng.randrange(10**4), rng.randrange(100, 500)
-    rates = dict.fromkeys(DIMENSIONS, 0.9) | {"answer_faithfulness": faithful}
+    rates = dict(zip(DIMENSIONS, (0.9, faithful, relevant), strict=True))
     labels = {dimension: int(rng.random() < rate) for dimension, rate in rates.items()}
     subject = "quizzy fuzzy jazz buzz" if new_topic else rng.choice(("refund", "delivery", "repair"))
     return {
@@ -90,6 +97,9 @@ def event(rng, name, hour, *, faithful=0.92, variant="v1", new_topic=False):
         "answer": f"That is {price if labels['answer_faithfulness'] else price + 7} euros.",
         "reference": f"{price} euros",
         "variant": variant,
+        "feedback": labels["answer_relevance"],
+        "latency": price / 100,
+        "cost": price / 10**5,
         "metadata": {"tenant": rng.choice(("north", "south"))},
         "scores": {name: round(rng.uniform(0, 0.4) + 0.6 * label, 2) for name, label in labels.items()},
         "labels": labels,
@@ -97,11 +107,14 @@ def event(rng, name, hour, *, faithful=0.92, variant="v1", new_topic=False):
 
 
 def traffic(rng):
-    """16 healthy hours, 8 with a bad variant, and 16 after its rollback that end on a new topic."""
+    """16 healthy hours, 8 with a bad variant, and 16 after its rollback.
+
+    Those end on a new topic and with irrelevant answers, so that alerts are open."""
     for number in range(40 * EVENTS_AN_HOUR):
         hour = number / EVENTS_AN_HOUR
         release = {"variant": "v2", "faithful": 0.15} if 16 <= hour < 24 and number % 4 else {}
-        yield event(rng, f"e{number}", hour, new_topic=hour >= 34 and number % 2, **release)
+        ending = {"new_topic": number % 2, "relevant": 0.2} if hour >= 34 else {}
+        yield event(rng, f"e{number}", hour, **release, **ending)
 
 
 def without(row, *names):
@@ -120,6 +133,23 @@ def train_judges(rng, gold):
     Path("config.toml").write_text(SETTINGS.format(**dict(zip(DIMENSIONS, folders, strict=True))))
 
 
+def train_accurate_judge(target):
+    """Only one, as each takes megabytes."""
+    rows = [
+        {
+            "query": f"What does repair {price} cost?",
+            "contexts": [f"It costs {price} euros."],
+            "answer": f"You will be charged {price if good else price + 7} euros.",
+            "labels": {"answer_faithfulness": good},
+        }
+        for price in range(100, 112)
+        for good in (0, 1)
+    ]
+    options = ("--dimension", "answer_faithfulness", "--epochs", "1")
+    folder = command("judge", "train", write("training.jsonl", rows), *options).strip()
+    shutil.copytree(folder, target / "accurate_judge")
+
+
 def label_the_queue(events):
     truth = {row["id"]: row["labels"] for row in events}
     for annotator, last in (("first", -8), ("second", 20)):
@@ -127,6 +157,29 @@ def label_the_queue(events):
         rows = [json.loads(line) for line in Path("sheet.jsonl").read_text().splitlines()]
         command("gold", "import", write("sheet.jsonl", (r | {"labels": truth[r["id"]]} for r in rows[:last])))
         Path("sheet.jsonl").unlink()
+
+
+def label_in_the_browser(client):
+    """Leaves a comment, a stored upload and a leased sheet."""
+    form = {"annotator": "third", "app": "shop"}
+    client.cookies = client.post("/label/name", data=form).cookies
+    sheet = client.post("/label/sheet/download", data=form | {"rows": 4, "format": "csv"}).text
+    rows = list(csv.DictReader(io.StringIO(sheet.removeprefix("\ufeff"))))
+    verdict = {"id": rows[0]["id"], "label.answer_faithfulness": 1, "comment": "The price is right."}
+    assert client.post("/label", data=form | verdict).is_redirect
+    filled = io.StringIO()
+    csv.writer(filled).writerows([rows[1], (rows[1] | {"answer_faithfulness": 0}).values()])
+    upload = {"file": ("labels.csv", filled.getvalue().encode())}
+    client.post("/label/sheet/upload", params=form, files=upload).raise_for_status()
+    assert client.post("/label/sheet/store", data=form | {"upload": 1}).is_redirect
+
+
+def crash_with_a_late_score(daemon):
+    """Kills the daemon between the scoring of a retried event and the analysis of its scores."""
+    retry = [sys.executable, "-m", "monitor", "rejects", "retry", "--app", "shop"]
+    with closing(sqlite3.connect("rag-monitor.db")) as db, subprocess.Popen(retry):
+        eventually(lambda: db.execute("SELECT 1 FROM late_scores").fetchall())
+        daemon.kill()
 
 
 def fill_database(rng, gold, messages):
@@ -144,6 +197,9 @@ def fill_database(rng, gold, messages):
         broker.create_topic("released-scores")
         read("released-events", raws[: 16 * EVENTS_AN_HOUR])
         command("baseline", "set", "--app", "shop", "--from", str(START), "--by", "on-call")
+        time.sleep(2)  # So that the baseline's events expire, and only a sample keeps its texts.
+        expire = {"RAG_MONITOR_STORE__KEEP_EVENTS": "2s"}
+        command("run", "--once", "--source", f"kafka://{broker.address}/released-events", **expire)
         read("released-events", raws[16 * EVENTS_AN_HOUR :])
         read("released-scores", messages, headers=[("rag-monitor-scores", b"1")])
     label_the_queue(events)
@@ -154,9 +210,12 @@ def fill_database(rng, gold, messages):
     with process("run", "--listen", "127.0.0.1:0", log=Path("run.log"), real_judges=True) as daemon:
         endpoints = endpoints_in(Path("run.log"))
         eventually(lambda: endpoints.get("/readyz")[0] == 200)
-        urlopen(f"{endpoints.url}/v1/events", traces.as_json([retrieval])).close()
-        daemon.terminate()
-        daemon.wait()
+        with httpx.Client(base_url=endpoints.url, timeout=60, trust_env=False) as client:
+            early = json.dumps({"id": "n0", "app": "shop", "feedback": "down"}).encode()
+            for body in (traces.as_json([retrieval]), early):
+                client.post("/v1/events", content=body).raise_for_status()
+            label_in_the_browser(client)
+        crash_with_a_late_score(daemon)
     command("rejects", "retry", "--app", "shop", RAG_MONITOR_EVENTS__FIELDS='{"answer": "reply"}')
     command("gold", "import", write("gold.jsonl", gold[-2:]), "--app", "shop")
     later = (event(rng, f"n{n}", 40 + n / EVENTS_AN_HOUR, faithful=0.1) | {"app": "shop"} for n in range(80))
@@ -167,7 +226,7 @@ def record(target):
     rng = random.Random(0)
     gold = [event(rng, f"g{n}", 0, faithful=0.8) for n in range(64)]
     train_judges(rng, gold)
-    fill_database(rng, gold, (target / "scores-topic.jsonl").read_bytes().splitlines())
+    fill_database(rng, gold, recorded_messages(target))
     command("backup", "copy.db")
     (target / "rag-monitor.db.xz").write_bytes(lzma.compress(Path("copy.db").read_bytes()))
     for name in ("config.toml", "log.jsonl", "later.jsonl"):
@@ -183,7 +242,10 @@ def record(target):
 
 if __name__ == "__main__":
     target, grades = Path(sys.argv[1]).absolute(), random.Random(0)
+    os.environ["PYTHONPATH"] = str(ROOT)
     with tempfile.TemporaryDirectory() as folder, chdir(folder), ScriptedServer() as server:
         server.answer = lambda _: GRADES | {"groundedness": grades.randrange(6)}
         os.environ["RAG_MONITOR_EVALUATORS__ENDPOINT"] = server.url
         record(target)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        train_accurate_judge(target)

@@ -7,7 +7,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-RECORDED = Path(__file__).with_name("1")
+# Each is named for its database's schema.
+RELEASES = FIRST, SECOND = [Path(__file__).with_name(name) for name in ("1", "2")]
 # None of these changes the database.
 OPENING_COMMANDS = (
     "report --json",
@@ -23,15 +24,19 @@ OPENING_COMMANDS = (
 RESUME = ("run", "--once", "--source", "log.jsonl")
 
 
-def recorded_outputs():
-    return json.loads(lzma.decompress((RECORDED / "outputs.json.xz").read_bytes()))
+def recorded_outputs(release):
+    return json.loads(lzma.decompress((release / "outputs.json.xz").read_bytes()))
 
 
-def unpack(folder):
+def recorded_messages(release):
+    return (release / "scores-topic.jsonl").read_bytes().splitlines()
+
+
+def unpack(folder, release=FIRST):
     """A judge's base model and a followed file are stored by absolute path, so both are pointed here."""
-    shutil.copytree(RECORDED, folder, dirs_exist_ok=True)
-    (folder / "rag-monitor.db").write_bytes(lzma.decompress((RECORDED / "rag-monitor.db.xz").read_bytes()))
-    moved = (recorded_outputs()["folder"], str(folder))
+    shutil.copytree(release, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("accurate_judge"))
+    (folder / "rag-monitor.db").write_bytes(lzma.decompress((release / "rag-monitor.db.xz").read_bytes()))
+    moved = (recorded_outputs(release)["folder"], str(folder))
     for card in folder.glob("judges/*/judge.json"):
         card.write_text(card.read_text().replace(*moved))
     with closing(sqlite3.connect(folder / "rag-monitor.db", isolation_level=None)) as db:

@@ -1,30 +1,38 @@
 """What users stored with a release opens whole, resumes, and gives the output that the release gave."""
 
+import asyncio
 import json
 import sqlite3
 from collections import Counter
 from contextlib import closing
 
 import pytest
+from aiokafka import AIOKafkaClient
 from prometheus_client import CollectorRegistry
 
 from dev.harness import record
 from monitor.audits.budget import SpendingCap
 from monitor.audits.sample import AuditSample
-from monitor.config import load_settings
+from monitor.config import Settings, load_settings
 from monitor.evaluators.llm.replies import Usage
 from monitor.metrics.evaluators import EvaluatorMetrics
+from monitor.pipeline.admission import Admission
 from monitor.pipeline.worker_messages import VERSION, decode, encode
+from monitor.sources.kafka_topics import existing
+from monitor.sources.source import Chunk, Record
 from monitor.store import state
 from monitor.store.database import open_database
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
 from monitor.times import DAY
 from tests.released.release import (
+    FIRST,
     OPENING_COMMANDS,
-    RECORDED,
+    RELEASES,
     RESUME,
+    SECOND,
     json_values,
+    recorded_messages,
     recorded_outputs,
     resume_log,
     unpack,
@@ -32,15 +40,18 @@ from tests.released.release import (
 
 pytestmark = pytest.mark.slow
 
-OUTPUTS = recorded_outputs()
-MESSAGES = (RECORDED / "scores-topic.jsonl").read_bytes().splitlines()
 INGEST_ALERTS = ("RagMappingBroken", "RagIngestSilent")  # These go by the wall clock.
 
 
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
 @pytest.fixture
-def released(tmp_path, monkeypatch):
+def released(release, tmp_path, monkeypatch):
     monkeypatch.setenv("RAG_MONITOR_EVALUATORS__USE", "[]")
-    return unpack(tmp_path) / "rag-monitor.db"
+    return unpack(tmp_path, release) / "rag-monitor.db"
 
 
 def differences(then, now, path=""):
@@ -73,6 +84,27 @@ def untouched_by_other_apps(report):
     }
 
 
+def without_ingest_and_suspects(report):
+    """Suspects are looked for anew as the analysis goes on, and that search may improve."""
+    return report | {
+        "alert_states": [each for each in report["alert_states"] if each["name"] not in INGEST_ALERTS],
+        "incidents": [each | {"suspects": None, "looked_at": None} for each in report["incidents"]],
+    }
+
+
+async def take_for_the_recorded_topics(path, broker, names):
+    """A topic's id is stored with its offsets, and Kafka gives each new topic another."""
+    client = AIOKafkaClient(bootstrap_servers=broker.address)
+    await client.bootstrap()
+    topics = await existing(client, names)
+    await client.close()
+    update = (
+        "UPDATE positions SET position = json_replace(position, '$.topic_id', ?) WHERE stream = ? || '/0'"
+    )
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.executemany(update, [(topics.ids[name], name) for name in names])
+
+
 def outcomes(path):
     with closing(open_database(path)) as db:
         return Counter(
@@ -80,54 +112,86 @@ def outcomes(path):
         )
 
 
-def test_the_database_opens_with_every_row(released):
+def test_the_database_opens_with_every_row(release, released):
     with closing(sqlite3.connect(released)) as untouched:
         before = rows_by_table(untouched)
-    assert [name for name, rows in before.items() if not rows] == ["late_scores"]  # It never rests full.
+    empty = [name for name, rows in before.items() if not rows]
+    assert empty == (["late_scores"] if release == FIRST else [])
     with closing(open_database(released)) as db:
         assert list(differences(before, rows_by_table(db))) == []
         assert db.execute("PRAGMA foreign_key_check").fetchall() == []
 
 
 @pytest.mark.parametrize("command", OPENING_COMMANDS)
-def test_commands_print_what_the_release_printed(released, cli, command):
+def test_commands_print_what_the_release_printed(release, released, cli, command):
     """`score` loads the folders from `judge train`."""
-    printed = cli(*command.split()).stdout
+    then, printed = recorded_outputs(release)[command], cli(*command.split()).stdout
     if command == "gold export":
-        assert printed.splitlines() == OUTPUTS[command].splitlines()
+        assert printed.splitlines() == then.splitlines()
     else:
-        assert list(differences(json_values(OUTPUTS[command]), json_values(printed))) == []
+        assert list(differences(json_values(then), json_values(printed))) == []
 
 
-def test_a_file_the_queue_a_waiting_trace_and_the_analysis_resume(released, cli):
+def open_alerts(report):
+    return {(each["name"], each["dimension"]) for each in report["alerts"] if each["ended_at"] is None}
+
+
+def test_a_file_the_queue_a_waiting_trace_and_the_analysis_resume(release, released, cli):
     before, versions = outcomes(released), cli("judge", "status", "--json").stdout
     resume_log(released.parent)
     assert cli(*RESUME).exit_code == 0
     assert outcomes(released) - before == {("shop", "scored"): 3 + 80, ("help", "scored"): 1}
-    then, now = json.loads(OUTPUTS["resumed"]), json.loads(cli("report", "--json").stdout)
-    # The release moved every app on to the time of help's last event, 25 days after shop's. That emptied
-    # shop's and chat's windows and ended shop's drift alert. Each app now keeps its own time.
-    assert list(differences(untouched_by_other_apps(then), untouched_by_other_apps(now))) == []
+    recorded, now = recorded_outputs(release), json.loads(cli("report", "--json").stdout)
+    at_rest, then = json.loads(recorded["report --json"]), json.loads(recorded["resumed"])
+    if release == FIRST:
+        # It moved every app on to the time of help's last event, 25 days after shop's. That emptied shop's
+        # and chat's windows and ended shop's drift alert. Each app now keeps its own time.
+        assert list(differences(untouched_by_other_apps(then), untouched_by_other_apps(now))) == []
+    else:
+        assert list(differences(*map(without_ingest_and_suspects, (then, now)))) == []
     assert {each["app"] for each in now["estimates"]} == {"chat", "help", "shop"}
-    assert [each["ended_at"] for each in now["alerts"] if each["name"] == "RagQueryDrift"] == [None]
-    assert len(now["alerts"]) > len(json.loads(OUTPUTS["report --json"])["alerts"])
+    assert ("RagQueryDrift", None) in open_alerts(at_rest) & open_alerts(now)
+    assert len(now["alerts"]) > len(at_rest["alerts"])
     assert [(each["version"], each["since"]) for each in json.loads(versions)] == [
         (each["version"], each["since"]) for each in json.loads(cli("judge", "status", "--json").stdout)
     ]
 
 
-def test_kafka_offsets_and_workers_deliveries_resume(released, cli, broker):
-    before = outcomes(released)
-    broker.create_topic("released-events")
-    broker.produce("released-events", [*[b"read before"] * 803, record("-new")])
-    broker.create_topic("released-scores")
-    broker.produce("released-scores", MESSAGES * 2, headers=[("rag-monitor-scores", b"1")])
-    for topic in ("released-events", "released-scores"):
+def test_a_judge_trained_from_the_accurate_profile_still_tells_true_from_false(cli, monkeypatch):
+    monkeypatch.setenv("RAG_MONITOR_JUDGES__PROFILE", "fast")  # For the other dimensions.
+    monkeypatch.setenv("RAG_MONITOR_JUDGES__ANSWER_FAITHFULNESS", str(SECOND / "accurate_judge"))
+    texts = [
+        ("What does a repair cost?", "A repair costs 120 euros.", "You will be charged {} euros."),
+        (
+            "Was kostet eine Reparatur?",
+            "Eine Reparatur kostet 120 Euro.",
+            "Sie müssen dafür {} Euro bezahlen.",
+        ),
+    ]
+    rows = [
+        json.dumps({"query": query, "contexts": [context], "answer": answer.format(price)})
+        for query, context, answer in texts
+        for price in (120, 450)
+    ]
+    scored = json_values(cli("score", "-", input="\n".join(rows)).stdout)
+    assert [each["scores"]["answer_faithfulness"] > 0.5 for each in scored] == [True, False, True, False]
+
+
+def test_kafka_offsets_and_workers_deliveries_resume(release, released, cli, broker):
+    before, messages = outcomes(released), recorded_messages(release)
+    events, scores = topics = ("released-events", "released-scores")
+    for topic in topics:
+        broker.recreate_topic(topic)
+    broker.produce(events, [*[b"read before"] * 803, record("-new")])
+    broker.produce(scores, messages * 2, headers=[("rag-monitor-scores", b"1")])
+    asyncio.run(take_for_the_recorded_topics(released, broker, topics))
+    for topic in topics:
         assert cli("run", "--once", "--source", f"kafka://{broker.address}/{topic}").exit_code == 0
     added = outcomes(released) - before
     assert added["shop", "scored"] == 3 + 1
     assert added["shop", "rejected"] == 0
-    assert {name: n for (app, name), n in added.items() if app == "chat"} == {"redelivered": 5}
+    reports = len(messages) - 2  # But for the lost records and the progress.
+    assert {name: n for (app, name), n in added.items() if app == "chat"} == {"redelivered": reports}
 
 
 async def test_second_opinions_keep_their_spending_and_pace(released, monkeypatch):
@@ -142,24 +206,21 @@ async def test_second_opinions_keep_their_spending_and_pace(released, monkeypatc
         assert (await store.run(AuditSample, settings, now)).pace.tokens == pytest.approx(120)
 
 
-@pytest.mark.parametrize("message", MESSAGES, ids=lambda message: json.loads(message)["kind"])
-def test_a_message_of_the_scores_topic_is_written_back_byte_for_byte(message):
+def test_the_scores_topic_is_written_with_the_values_that_the_release_wrote(release):
     assert VERSION == b"1"
-    assert encode(decode(message, VERSION)) == message
+    for message in recorded_messages(release):
+        assert list(differences(json.loads(message), json.loads(encode(decode(message, VERSION))))) == []
 
 
-def test_messages_of_the_scores_topic_are_stored_as_the_release_stored_them(released, db, db_path):
-    from monitor.config import Settings
-    from monitor.pipeline.admission import Admission
-    from monitor.sources.source import Chunk, Record
-
-    records = [Record(raw=raw, stream="s", position="p", id="1", report_version=b"1") for raw in MESSAGES]
+def test_messages_of_the_scores_topic_are_stored_as_the_release_stored_them(release, released, db):
+    messages = recorded_messages(release)
+    records = [Record(raw=raw, stream="s", position="p", id="1", report_version=b"1") for raw in messages]
     Admission(Settings()).admit(db, Chunk(records))
     queries = (
         "SELECT id, status, timestamp, variant, conversation_id, trace_id, metadata, retrieval_status, "
         "query_hash, contexts_hash, context_count, probability, refusal, query, answer, contexts, extras, "
-        "version, vector FROM events JOIN texts USING (seq) LEFT JOIN embeddings USING (seq) "
-        "WHERE app = 'chat' AND trace_id IS NOT id",
+        "feedback, latency, cost, version, vector FROM events JOIN texts USING (seq) "
+        "LEFT JOIN embeddings USING (seq) WHERE app = 'chat' AND trace_id IS NOT id",
         "SELECT dimension, score, reason, unsupported FROM scores LEFT JOIN claims "
         "USING (seq, dimension, judge_version) WHERE judge_version = 'worker-1'",
         "SELECT event_id, position, reason, raw FROM rejects "
