@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from monitor.events.parse import RegistryUnavailableError
 from monitor.metrics.status import LiveStatus
+from monitor.retries import retry
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ Result = TypeVar("Result")
 Loop = Coroutine[None, None, None]
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_RETRY_SECONDS = 5
+_RETRY_SECONDS = (0.2, 10)
 _TEMPORARY_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
@@ -62,22 +63,23 @@ class Control:
 
     async def with_retries(self, part: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Retries on a locked database, full disk or unreachable registry, as exiting would lose stdin."""
-        while True:
-            try:
-                result = await attempt()
-            except (sqlite3.OperationalError, RegistryUnavailableError) as error:
-                if self.once or not self.running or not _is_temporary(error):
-                    raise
-                problem = f"{part} is waiting: {error}"
-                log.error("%s; nothing is lost, and it will try again", problem)
-                self.status.set_problem(part, problem)
-                await self.pause(_RETRY_SECONDS)
-            else:
-                self.status.set_problem(part, None)
-                return result
+
+        def is_temporary(error: Exception) -> bool:
+            return not self.once and self.running and _is_temporary(error)
+
+        def report(error: Exception) -> None:
+            problem = f"{part} is waiting: {error}"
+            log.error("%s; nothing is lost, and it will try again", problem)
+            self.status.set_problem(part, problem)
+
+        result = await retry(
+            attempt, is_temporary, pauses=_RETRY_SECONDS, on_failure=report, sleep=self.pause
+        )
+        self.status.set_problem(part, None)
+        return result
 
 
 def _is_temporary(error: Exception) -> bool:
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorcode & 0xFF in _TEMPORARY_FAULTS
-    return True
+    return isinstance(error, RegistryUnavailableError)

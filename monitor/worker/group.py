@@ -22,12 +22,13 @@ Take = Sequence[EventT[Any]]
 
 
 async def set_starting_offsets(
-    options: dict[str, Any], settings: Settings, names: Collection[str], since: str
+    options: dict[str, Any], settings: Settings, names: Collection[str], since: str | None = None
 ) -> Mapping[str, str]:
     """Commits where `since` begins, unless the group has offsets, and returns the topics' ids.
 
     Raises if a topic is missing."""
     consumer = read_only_consumer(options, settings.worker.group)
+    since = since or settings.source.since
     try:
         await consumer.start()
         await existing(consumer._client, [*names, settings.worker.scores_topic])

@@ -39,7 +39,7 @@ def test_spans_are_joined_across_messages_partitions_and_a_restart(broker, topic
 
 
 def test_avro_waits_for_a_registry_that_is_away(broker, topic, db, db_path, registry, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("monitor.daemon.control._RETRY_SECONDS", 0.1)
+    monkeypatch.setattr("monitor.daemon.control._RETRY_SECONDS", (0.1, 0.1))
     healthy, registry.answers = registry.answers, {"/schemas/ids/7": (503, {})}
     broker.produce(topic, [*[avro()] * 20, framed(b"\x02a", schema_id=8)], partition=0)
     url = f"kafka://{broker.address}/{topic}"

@@ -148,7 +148,7 @@ def test_a_port_in_use_is_named(db_path, tmp_path):
 
 def test_a_locked_database_is_waited_out(db, db_path, log, monkeypatch):
     monkeypatch.setattr("monitor.store.database._BUSY_TIMEOUT_SECONDS", 0.05)
-    monkeypatch.setattr("monitor.daemon.control._RETRY_SECONDS", 0.1)
+    monkeypatch.setattr("monitor.daemon.control._RETRY_SECONDS", (0.1, 0.1))
     log.touch()
     with running(daemon_settings(db_path, log)) as daemon, closing(sqlite3.connect(db_path)) as other:
         eventually(lambda: daemon.get("/readyz")[0] == 200)
