@@ -60,7 +60,7 @@ def one_run(seed):
 def _label(db, rng, chances):
     now, happened, given = 0.0, Counter(), {}
     turns = [(0.0, name, None, ()) for name in "abc"]
-    with patch("monitor.labels.serving.time", SimpleNamespace(time=lambda: now)):
+    with patch("monitor.labels.serving.clock", SimpleNamespace(now=lambda: now)):
         while turns and turns[0][0] < SHIFT_SECONDS:
             now, name, seq, skip = heapq.heappop(turns)
             if seq:

@@ -1,11 +1,14 @@
 import os
 import sys
+from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
 from monitor.store.database import open_database
+from monitor.times import clock
+from tests.fakes import FakeTime
 
 pytest_plugins = ["tests.brokers"]
 
@@ -55,3 +58,9 @@ def db(db_path):
 def cli():
     """Runs `rag-monitor` in this process. The result has `exit_code`, `stdout` and `stderr`."""
     return lambda *arguments, **options: CliRunner().invoke(main, list(map(str, arguments)), **options)
+
+
+@pytest.fixture
+def fake_time():
+    with patch.dict(vars(clock)):
+        yield FakeTime()

@@ -1,6 +1,7 @@
 """Stand-ins for the models, for tests that are about something else."""
 
 import itertools
+import time
 import zlib
 
 import numpy as np
@@ -10,6 +11,7 @@ from monitor.judges.judgement import Judgement, Score
 from monitor.store import scores
 from monitor.store.database import transaction
 from monitor.store.intake import counts, queue
+from monitor.times import clock
 
 _ids = itertools.count()
 
@@ -69,3 +71,22 @@ def store_scored(db, events, *, kind="traffic", probability=1.0, judges=None):
                 counts.add(db, {(event.app, "scored"): 1})
             seqs.append(seq)
     return seqs
+
+
+class FakeTime:
+    """What `monitor.times.clock` reads, moved by hand. The fixture `fake_time` installs one."""
+
+    def __init__(self):
+        self.wall, self.steady = time.time(), 0.0
+        self.restart()
+
+    def restart(self):
+        """As a new process, which accepts the wall clock."""
+        clock.follow(lambda: self.wall, lambda: self.steady)
+
+    def advance(self, seconds):
+        self.wall += seconds
+        self.steady += seconds
+
+    def jump(self, seconds):
+        self.wall += seconds

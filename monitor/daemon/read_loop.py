@@ -20,6 +20,7 @@ from monitor.sources.read_ahead import ReadAhead
 from monitor.sources.source import POLL_SECONDS, Chunk, Record, Source
 from monitor.store.intake import queue
 from monitor.store.threaded import StoreThread
+from monitor.times import clock
 from monitor.web.routes import QueueFullError
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ class SourceReader:
                 raise QueueFullError(f"{waiting} events already wait for the judges")
             admitted = await self._store.run(self._admission.admit, Chunk(records))
         self._watermark.observe(admitted.times)
-        self._control.status.last_success["intake"] = time.time()
+        self._control.status.last_success["intake"] = clock.now()
         return admitted.receipts
 
     async def _write(self, write: Callable[[Database], Result]) -> Result:
@@ -147,7 +148,7 @@ class SourceReader:
         status, source = self._control.status, self._source
         self.records_read += len(chunk.records)
         if chunk.records:
-            status.last_success["intake"] = time.time()
+            status.last_success["intake"] = clock.now()
         if (self._shedder.probability < 1) != (status.sampling_probability < 1):
             log.info(
                 "sampling is %s",
@@ -156,6 +157,9 @@ class SourceReader:
         status.sampling_probability = self._shedder.probability
         status.set_problem("source", source.problem)
         status.set_problem("outage", source.outage)
+        if (problem := clock.problem) and "clock" not in status.problems:
+            log.error(problem)
+        status.set_problem("clock", problem)
         status.lag = dict(source.lag)
         status.pending, status.oldest_pending = depth.events, depth.first_arrival
         self._watermark.update(self._lag_of_events(), depth)

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,7 +14,7 @@ from monitor.store import events as stored_events
 from monitor.store import label_requests, state
 from monitor.store.database import transaction
 from monitor.store.label_requests import DrawableEvent, DrawPace, LabelRequest
-from monitor.times import HOUR
+from monitor.times import HOUR, clock
 
 _BOOSTING_ALERTS = [name for name, each in ALERT_TYPES.items() if each.boosts_labels]
 _KEY_NAME = "labels"
@@ -52,7 +51,7 @@ class LabelSampler:
                 for event in events
                 if _uniforms(key, event)[0] < probability
             ]
-        label_requests.save_draws(db, draws, time.time())
+        label_requests.save_draws(db, draws, clock.now())
         return len(draws)
 
     def draw_more(self, db: Database, app: str, count: int, *, within: float = math.inf) -> int:
@@ -75,7 +74,7 @@ class LabelSampler:
         probability = _uniforms(key, lowest.pop())[0] if len(lowest) > count else 1.0
         draws = [self._draw(key, event, probability) for event in (*earlier, *lowest)]
         with transaction(db):
-            label_requests.save_draws(db, draws, time.time())
+            label_requests.save_draws(db, draws, clock.now())
         return len(lowest)
 
     def _draw(self, key: bytes, event: DrawableEvent, probability: float) -> LabelRequest:

@@ -1,6 +1,5 @@
 """Storing, undoing and settling labels, and the queue of events that a person is asked to label."""
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +14,7 @@ from monitor.store.database import transaction
 from monitor.store.intake import queue
 from monitor.store.labelling import comments, drafts
 from monitor.store.labels import Label
+from monitor.times import clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ def record_labels(db: Database, given: Sequence[Label], *, reference: Iterable[E
     """
     with transaction(db):
         new_rows = queue.enqueue_gold(db, reference)
-        added = labels.append_labels(db, given, time.time())
+        added = labels.append_labels(db, given, clock.now())
     uses = [_use(db, label) for label, _ in added]
     return Recorded(
         **{use: uses.count(use) for use in set(uses)},
@@ -66,7 +66,7 @@ def next_requests(
 ) -> dict[int, Event]:
     """What this person should label next, by row number, without any score or what others hold."""
     max_wait = seconds(settings.labels.max_wait)
-    waiting = label_requests.open_requests(db, app, annotator, max_wait=max_wait, now=time.time())
+    waiting = label_requests.open_requests(db, app, annotator, max_wait=max_wait, now=clock.now())
     return events_in_order(db, [each.seq for each in waiting if not each.held][:limit])
 
 

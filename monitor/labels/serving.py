@@ -1,6 +1,5 @@
 """Sharing the queue among people, by leasing each event to whoever was served it."""
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from monitor.store import label_requests
 from monitor.store.database import transaction
 from monitor.store.label_requests import OpenRequest
 from monitor.store.labelling import leases
+from monitor.times import clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +62,11 @@ class Desk:
         leases.release(self.db, self.app, self.annotator, in_sheet=True)
 
     def leased(self, *, in_sheet: bool) -> set[int]:
-        return leases.held_by(self.db, self.app, self.annotator, in_sheet=in_sheet, now=time.time())
+        return leases.held_by(self.db, self.app, self.annotator, in_sheet=in_sheet, now=clock.now())
 
     def waiting(self) -> list[OpenRequest]:
         return label_requests.open_requests(
-            self.db, self.app, self.annotator, max_wait=seconds(self.settings.max_wait), now=time.time()
+            self.db, self.app, self.annotator, max_wait=seconds(self.settings.max_wait), now=clock.now()
         )
 
     def still_to_label(self) -> set[int]:
@@ -76,6 +76,6 @@ class Desk:
         )
 
     def _grant(self, seqs: list[int], duration: str, *, in_sheet: bool) -> None:
-        now = time.time()
+        now = clock.now()
         leases.expire(self.db, now)
         leases.grant(self.db, seqs, self.annotator, in_sheet=in_sheet, expires_at=now + seconds(duration))

@@ -1,6 +1,5 @@
 """A filled-in spreadsheet of the queue: previewed, stored and perhaps undone, all by its sender."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from monitor.store.database import transaction
 from monitor.store.labelling import uploads
 from monitor.store.labelling.uploads import Status
 from monitor.store.labels import Label
-from monitor.times import DAY
+from monitor.times import DAY, clock
 
 DAYS_KEPT = 30
 
@@ -34,8 +33,8 @@ def preview(db: Database, uploader: str, file_name: str, given: Sequence[Label])
     """Keeps the labels aside, where no estimate sees them, and says what storing them would change."""
     with transaction(db):
         rows = _with_earlier(db, list(dict.fromkeys(given)))
-        uploads.expire(db, time.time() - DAYS_KEPT * DAY)
-        number = uploads.add(db, uploader, file_name, time.time())
+        uploads.expire(db, clock.now() - DAYS_KEPT * DAY)
+        number = uploads.add(db, uploader, file_name, clock.now())
         uploads.put_labels(db, number, "previewed", rows)
     answers: dict[str, Counter[int | None]] = {}
     for label, _ in rows:

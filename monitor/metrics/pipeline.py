@@ -1,6 +1,5 @@
 """Metrics of reading, queueing and scoring records."""
 
-import time
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
@@ -14,6 +13,7 @@ from monitor.metrics.incidents import incident_families
 from monitor.metrics.quality import quality_families
 from monitor.metrics.status import LiveStatus
 from monitor.store.intake.counts import OUTCOMES
+from monitor.times import clock
 
 BATCH_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _IRREGULARITIES = {
@@ -97,7 +97,7 @@ class StatusCollector:
 
     def _gauges(self) -> Iterator[Metric]:
         status = self._status
-        waited = max(0.0, time.time() - status.oldest_pending) if status.oldest_pending else 0.0
+        waited = max(0.0, clock.now() - status.oldest_pending) if status.oldest_pending else 0.0
         for name, documentation, value in [
             ("ready", "1 while /readyz answers 200.", not status.problems),
             ("source_up", "1 while the source can be read.", "source" not in status.problems),

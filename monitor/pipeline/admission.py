@@ -1,7 +1,6 @@
 """The one transaction in which records, and the positions that cover them, enter the store."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +27,7 @@ from monitor.store import state
 from monitor.store.analysis import rollups
 from monitor.store.database import transaction
 from monitor.store.intake import counts, queue, rejects, reported
+from monitor.times import clock
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class Admission:
         before_commit: Callable[[], object] = lambda: None,
     ) -> Admitted:
         """Stores a chunk with its positions, so that a crash loses no record and counts none twice."""
-        now = time.time()
+        now = clock.now()
         read = [(record, self._read(record, now)) for record in chunk.records if not record.is_label]
         with transaction(db):
             fresh = from_workers.unwrap(
@@ -117,7 +117,7 @@ class Admission:
         sampler: Sampler,
     ) -> Admitted | None:
         """Stores the traces that waited too long for spans, if any. With `final`, all traces are overdue."""
-        now = time.time()
+        now = clock.now()
         if not (overdue := self._traces.overdue(db, now, behind, final=final)):
             return None
         with transaction(db):

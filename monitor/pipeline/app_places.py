@@ -1,7 +1,5 @@
 """Giving out the places under `source.max_apps`. An app holds one for as long as it has events."""
 
-import time
-
 from sqlite_utils import Database
 
 from monitor.config.alert_types import ALERT_TYPES
@@ -10,6 +8,7 @@ from monitor.events.event import DEFAULT_APP
 from monitor.store import events
 from monitor.store.analysis import alerts
 from monitor.store.intake import apps, counts
+from monitor.times import clock
 
 
 def place_holders(db: Database) -> set[str]:
@@ -25,7 +24,7 @@ def make_room(db: Database, holders: set[str], limit: int) -> None:
 
 
 def known_apps(db: Database) -> list[str]:
-    return sorted({*events.apps(db), *counts.by_app(db), *apps.refused(db, time.time())})
+    return sorted({*events.apps(db), *counts.by_app(db), *apps.refused(db, clock.now())})
 
 
 def check_known(db: Database, app: str) -> None:

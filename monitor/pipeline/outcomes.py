@@ -1,7 +1,6 @@
 """Storing what the judges made of events, whether they ran in this process or in a worker."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from monitor.pipeline.isolation import Failure
 from monitor.store import retention, scores
 from monitor.store.intake import counts, queue, rejects
 from monitor.store.scores import Judged
+from monitor.times import clock
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def store_outcomes(db: Database, outcomes: Sequence[Outcome], settings: Settings
                 reason=result.reason,
                 seq=seq,
                 timestamp=event.timestamp,
-                received_at=time.time(),
+                received_at=clock.now(),
             )
             rejects.add(db, reject)
             counted[event.app, "rejected"] += kind == "traffic"

@@ -1,6 +1,5 @@
 """Queueing rejected records again, for example after the field mapping was corrected."""
 
-import time
 from collections import Counter
 from typing import Literal
 
@@ -13,6 +12,7 @@ from monitor.sources.source import Chunk, Record
 from monitor.store.database import transaction
 from monitor.store.intake import counts, queue, rejects
 from monitor.store.intake.rejects import Reject
+from monitor.times import clock
 
 Retry = Literal["queued", "still rejected", "not kept", "no room"]
 
@@ -49,7 +49,7 @@ def _retry(db: Database, admission: Admission, number: int, reject: Reject) -> R
             app=reject.app,
             timestamp=reject.timestamp,
         )
-        if isinstance(parsed := admission.read(record, time.time()), Rejection):
+        if isinstance(parsed := admission.read(record, clock.now()), Rejection):
             rejects.set_reason(db, number, parsed.reason)
             return "still rejected"
         records = [record]

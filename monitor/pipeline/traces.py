@@ -1,7 +1,6 @@
 """Joining the spans of each trace across messages, partitions and restarts."""
 
 import math
-import time
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from monitor.events.parse import EventParser, Parsed
 from monitor.pipeline.screening import Entry
 from monitor.sources.source import Record
 from monitor.store.intake import counts, queue, spans
+from monitor.times import clock
 
 _SPANS_AT_ONCE = 1_000
 
@@ -22,7 +22,7 @@ class TraceJoiner:
     def __init__(self, parser: EventParser, timeout: float) -> None:
         self._parser = parser
         self._timeout = timeout
-        self._listening_since = time.time()
+        self._listening_since = clock.now()
         self._stream_times: dict[str, float] = {}
         self._exported: OrderedDict[str, Record] = OrderedDict()
 

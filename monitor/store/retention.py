@@ -13,7 +13,7 @@ from monitor.store import answer_groups, state
 from monitor.store.analysis import baselines
 from monitor.store.database import transaction
 from monitor.store.intake import rejects
-from monitor.times import DAY, HOUR
+from monitor.times import DAY, HOUR, clock
 
 _ROWS_AT_ONCE = 2_000
 _DEFAULT_SAMPLE_SIZE = JudgeSettings().rescore_events
@@ -52,6 +52,22 @@ def expire(
                 "UPDATE rejects SET raw = NULL WHERE received_at < ? AND raw IS NOT NULL", [text_before]
             )
     return _ROWS_AT_ONCE in rows
+
+
+def believed_time(db: Database) -> float:
+    """The time to expire rows by. Deleting cannot be undone, so it errs towards the past.
+
+    A time that is over a day past the last one may come from a wrong clock, and is believed an hour later."""
+    now = clock.now() + min(0.0, clock.jump)
+    believed, doubted = state.get(db, "retention.clock", (now, None))
+    if doubted is not None and now >= doubted + HOUR:
+        believed, doubted = doubted, None
+    if now <= believed + DAY:
+        believed, doubted = now, None
+    elif doubted is None or now < doubted:
+        doubted = now
+    state.put(db, "retention.clock", (believed, doubted))
+    return float(believed)
 
 
 def erase_texts(db: Database, seqs: list[int]) -> None:

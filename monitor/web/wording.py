@@ -1,6 +1,5 @@
 """Numbers, times and findings in words."""
 
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -17,7 +16,7 @@ from monitor.analysis.wording import (
     unarmed_subjects,
 )
 from monitor.store.analysis.results import Point
-from monitor.times import DAY, HOUR, iso
+from monitor.times import DAY, HOUR, clock, iso
 
 _UNITS = ((DAY * 2, DAY, "d"), (2 * HOUR, HOUR, "h"), (90, 60, "min"), (0, 1, "s"))
 _UNIT_NAMES = {"w": "week", "d": "day", "h": "hour", "m": "minute", "s": "second", "ms": "millisecond"}
@@ -82,7 +81,7 @@ def spelt_out(setting: str) -> str:
 
 
 def ago(at: float) -> str:
-    elapsed = time.time() - at
+    elapsed = clock.now() - at
     return "just now" if abs(elapsed) < 5 else f"{duration(elapsed)} ago" if elapsed > 0 else moment(at)
 
 

@@ -26,6 +26,7 @@ from monitor.pipeline.worker_messages import (
     Unreadable,
 )
 from monitor.sources.kafka_offsets import record_id
+from monitor.times import clock
 
 
 class Reporter:
@@ -61,7 +62,7 @@ class Reporter:
         parsed = self._parser.read(
             raw,
             default_id=record_id(origin.stream, origin.offset),
-            default_timestamp=origin.timestamp or time.time(),
+            default_timestamp=origin.timestamp or clock.now(),
             default_app=origin.app,
         )
         if isinstance(parsed, Rejection):

@@ -29,7 +29,9 @@ from monitor.pipeline.worker_messages import (
     Spans,
     Unreadable,
 )
+from monitor.retries import retry
 from monitor.sources.kafka_client import REQUEST_SECONDS, KafkaAddress, LastKafkaWarning, client_options
+from monitor.times import clock
 from monitor.web.server import probe_routes, serving
 from monitor.worker.faust_app import App
 from monitor.worker.group import Group, Take, set_starting_offsets
@@ -39,7 +41,7 @@ from monitor.worker.reporting import Reporter
 log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 2
-_RETRY_SECONDS = 3
+_RETRY_SECONDS = (1, 5)
 _OUTCOMES = {
     Scored: "scored",
     SampledOut: "sampled_out",
@@ -120,17 +122,17 @@ class Worker:
         log.info("the judges are ready on %s", status.device)
 
     async def _wait_for_kafka(self) -> None:
-        while True:
+        async def connect() -> Mapping[str, str]:
             self._last_warning.message = ""
-            try:
-                async with asyncio.timeout(3 * REQUEST_SECONDS):
-                    self._topic_ids = await set_starting_offsets(
-                        self._options, self._settings, self._address.topics, self._settings.source.since
-                    )
-                return
-            except (KafkaError, OSError, InputError) as error:
-                log.warning("%s; trying again in %g s", self._kafka_failed(error), _RETRY_SECONDS)
-            await asyncio.sleep(_RETRY_SECONDS)
+            async with asyncio.timeout(3 * REQUEST_SECONDS):
+                return await set_starting_offsets(self._options, self._settings, self._address.topics)
+
+        self._topic_ids = await retry(
+            connect,
+            lambda error: isinstance(error, KafkaError | OSError | InputError),
+            pauses=_RETRY_SECONDS,
+            on_failure=lambda error: log.warning("%s; trying again", self._kafka_failed(error)),
+        )
 
     def _kafka_failed(self, error: Exception) -> str:
         cause = (
@@ -194,7 +196,7 @@ class Worker:
             status.set_problem("source", None)
             status.set_problem("outage", group.outage)
             await self._publisher.publish(
-                [Progress(*each, time.time(), group.partitions) for each in lag.items()]
+                [Progress(*each, clock.now(), group.partitions) for each in lag.items()]
             )
             if not any(lag.values()):
                 self._advanced_at = time.monotonic()

@@ -62,7 +62,7 @@ def test_only_peoples_labels_on_drawn_events_count(db):
 
 
 def test_a_label_may_come_before_its_event(db):
-    with patch("time.time", return_value=5):
+    with patch("monitor.times.clock.now", return_value=5):
         assert record_labels(db, [label("early", 0)]).waiting == 1
     draw(db, "early", timestamp=100, variant="b", scores={FAITHFUL: 0.25})
     (vote,) = votes(db, "default", FAITHFUL, 99, 100)

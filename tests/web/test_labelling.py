@@ -5,7 +5,6 @@ import io
 import time
 import zipfile
 from itertools import cycle
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,7 +128,7 @@ def test_a_lease_holds_until_it_is_skipped_or_lapses(db, db_path, monkeypatch):
 
         assert bob.shown(bob.submit("/label", id=second).headers["Location"]) is None
         assert eve.shown() == second
-        monkeypatch.setattr("monitor.labels.serving.time", SimpleNamespace(time=lambda: time.time() + 601))
+        monkeypatch.setattr("monitor.times.clock.now", lambda: time.time() + 601)
         assert bob.shown() == first
         ann.label(1, first)  # Work that comes late is still kept.
     assert stored(db) == [("ann", first, 1)]

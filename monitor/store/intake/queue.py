@@ -1,7 +1,6 @@
 """Events that are stored and wait for the judges. The key is (app, id), and the first write wins."""
 
 import json
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -13,6 +12,7 @@ from monitor.events.event import Event
 from monitor.events.retrieved import document_names
 from monitor.store import database, texts
 from monitor.store.database import transaction
+from monitor.times import clock
 
 Kind = Literal["traffic", "gold"]
 
@@ -82,7 +82,7 @@ def add_scored(
 
 def enqueue_gold(db: Database, events: Iterable[Event]) -> int:
     """Queues reference gold for the daemon to score, and returns how many rows were new."""
-    now = time.time()
+    now = clock.now()
     with transaction(db):
         return sum(enqueue(db, event, received_at=now, kind="gold") is not None for event in events)
 
