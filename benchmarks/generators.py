@@ -21,7 +21,7 @@ from monitor.analysis.estimates.estimator import against_gold
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.stats import estimate_rate
 from monitor.stats.rates import Labelled, ScoreSums
-from monitor.stats.windowed import stale_rate
+from monitor.stats.windowed import frozen_rate
 
 GOLD, TRAFFIC, FRESH = 300, 5_000, 50
 
@@ -56,12 +56,11 @@ def one_run(rng, before, after):
     )
     terms = Labelled(*gold, np.ones(GOLD)), ScoreSums.of(traffic[1], np.ones(TRAFFIC))
     stale = against_gold(*terms, 1.0, None).basis == "stale"
-    frozen, spanning = estimate_rate(*gold, traffic[1]), stale_rate(*terms, 0.05)
+    spanning, reference = (frozen_rate(*terms, 0.05, 1.0, tuned=not s, stale=s) for s in (True, False))
     return {
         "live, 50 fresh labels": estimate_rate(*fresh, traffic[1]),
-        "frozen gold, were it trusted": frozen,
         "stale, were the new variant named": spanning,
-        "found stale by its scores" if stale else "left as reference": spanning if stale else frozen,
+        "found stale by its scores" if stale else "left as reference": spanning if stale else reference,
     }
 
 

@@ -119,7 +119,7 @@ def sampling_coverage(scenario, runs):
     return np.mean([week_covered(rng, scenario) for _ in range(runs)])
 
 
-def frozen_gold(rate, run, *, healthy_first=True):
+def frozen_gold(rate, run, *, healthy_first=True, auroc=0.8):
     """The estimate for 5,000 events at `rate`, against 300 rows of gold at 0.90."""
     rng = np.random.default_rng([round(100 * rate), run])
     healthy = 0.125 if healthy_first else 0
@@ -130,10 +130,11 @@ def frozen_gold(rate, run, *, healthy_first=True):
         faithful=lambda times: np.where(times < MONDAY + healthy * DAY, 0.9, rate),
         cycle=0,
         bursts=False,
+        auroc=auroc,
     )
     settings = Settings.model_validate({"analysis": {"windows": ["3h"]}})
     with TemporaryDirectory() as folder, closing(open_database(Path(folder, "db"), create=True)) as db:
-        simulated.store_gold(db, rng, 300)
+        simulated.store_gold(db, rng, 300, auroc=auroc)
         simulated.store_traffic(db, events)
         simulated.analyse(Analyser(db, settings), MONDAY + (healthy + 0.125) * DAY, final=True)
         return load_snapshot(db, settings).estimate("default", "answer_faithfulness")
@@ -166,19 +167,21 @@ def _sampling(runs):
 
 
 def _frozen(runs):
-    for healthy_first, rate in ((True, 0.8), (True, 0.7), (False, 0.9), (False, 0.8), (False, 0.7)):
+    cases = [(True, 0.8, 0.8), (True, 0.7, 0.8), (False, 0.9, 0.9), *product([False], (0.9, 0.8, 0.7), [0.8])]
+    for healthy_first, rate, auroc in cases:
         found = [
-            frozen_gold(rate, run, healthy_first=healthy_first)
+            frozen_gold(rate, run, healthy_first=healthy_first, auroc=auroc)
             for run in range(runs // (40 if healthy_first else 20))
         ]
-        print(
-            f"gold at 0.90, traffic {'falling to' if healthy_first else 'always at'} {rate:.2f}, "
-            f"{len(found)} runs: "
-            f"stale in {np.mean([each.basis == 'stale' for each in found]):.0%}, "
-            f"bounds hold in {np.mean([each.low <= rate <= each.high for each in found]):.0%}, "
-            f"median width {np.median([each.high - each.low for each in found]):.2f}",
-            flush=True,
-        )
+        print(f"AUROC {auroc}, traffic {'falling to' if healthy_first else 'always at'} {rate:.2f}:")
+        for basis in ("reference", "stale"):
+            if own := [each for each in found if each.basis == basis]:
+                print(
+                    f"  {basis} in {len(own)} of {len(found)} runs, "
+                    f"bounds hold in {sum(each.low <= rate <= each.high for each in own)}, "
+                    f"median width {np.median([each.high - each.low for each in own]):.2f}",
+                    flush=True,
+                )
 
 
 def main():

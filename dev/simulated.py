@@ -19,13 +19,13 @@ VERSION = "simulated-1"
 GOOD_LLM = (0.9, 0.97)
 
 
-def judge(rng, labels, auroc, shape="spread"):
+def judge(rng, labels, auroc, shape="spread", noise=None):
     """Scores from a judge that sees each label through normal noise.
 
     They are "spread" over [0, 1], "calibrated" for a rate of 0.9 and so crowd near it, or "overconfident".
     """
     gap = math.sqrt(2) * NormalDist().inv_cdf(auroc)
-    seen = gap * (labels - 0.5) + rng.standard_normal(np.shape(labels))
+    seen = gap * (labels - 0.5) + (rng.standard_normal(np.shape(labels)) if noise is None else noise)
     slope, shift = {"spread": (1, 0), "calibrated": (gap, math.log(9)), "overconfident": (3, 1.5)}[shape]
     return 1 / (1 + np.exp(-slope * seen - shift))
 

@@ -12,6 +12,9 @@ Basis = Literal["live", "reference", "stale", "none"]
 AlertKey = tuple[str, str, str | None, str]
 
 ALL_TRAFFIC = ""  # The segment that holds every event. Others have names such as "variant=b".
+GATE_RISK = (
+    0.08  # A gate may pass 10% of the falls that it must rule out. The rest is room for approximations.
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +33,7 @@ class Estimate:
     labels: int  # The labels used, or the labels available if they are too few.
     labels_needed: int = 0  # Further random labels that this window needs for the basis "live".
     labels_only: RateEstimate | None = None
+    gate_rate: RateEstimate | None = None  # Its bounds each err GATE_RISK of the time. None if stale.
     labelled_span: Period | None = None  # What a live interval covers.
     stale_because: str | None = None
     gold_version: int

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from sqlite_utils import Database
 
-from monitor.analysis.results import ALL_TRAFFIC, AlertState, Estimate
+from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Estimate
 from monitor.analysis.snapshot import Snapshot, load_snapshot
 from monitor.analysis.traffic.segments import VARIANT
 from monitor.analysis.wording import describe
@@ -17,11 +17,14 @@ from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
 from monitor.events.event import DEFAULT_APP
 from monitor.labels.dimensions import dimensions
-from monitor.stats.rates import RateEstimate
+from monitor.stats.rates import RateEstimate, normal_quantile
 from monitor.store import events, labels
 from monitor.times import iso
 
-Cause = Literal["regressed", "bottom_decile", "stale", "missing", "strict"]
+Cause = Literal["regressed", "bottom_decile", "stale", "missing", "inconclusive", "strict"]
+
+_BEYOND_MARGIN = 0.08  # A pass rules out a fall of the margin and this: 10 points by default.
+_GROWTHS = [1.2**power for power in range(1, 23)]  # How many times more data might be asked for.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,6 +74,7 @@ class GateResult:
     baseline: RateEstimate | None
     failures: tuple[Failure, ...]
     warnings: tuple[str, ...]
+    worst_change: float | None = None  # The lowest change in the share of good answers that is not ruled out.
 
     @property
     def passed(self) -> bool:
@@ -85,8 +89,34 @@ class GateResult:
         if self.estimate and self.estimate.basis in ("live", "reference"):
             against = f" The baseline is {self.baseline.value:.1%}." if self.baseline else ""
             yield f"  {describe(self.estimate)}{against}"
+        if self.passed and self.worst_change is not None:
+            fall = f" of over {-100 * self.worst_change:.1f} points" * (self.worst_change < 0)
+            yield f"  A fall{fall} is ruled out."
         yield from (f"  {failure.cause}: {failure.message}" for failure in self.failures)
         yield from (f"  warning: {warning}" for warning in self.warnings)
+
+
+def rules_out(worst: float, margin: float) -> bool:
+    """Whether the worst change that the evidence allows is a small enough fall to pass."""
+    return worst > -margin - _BEYOND_MARGIN
+
+
+def inconclusive(
+    worst_with: Callable[[float], float], margin: float, count: int, unit: str, otherwise: str
+) -> list[Failure]:
+    """Fails unless a large fall is ruled out. `worst_with(2)` is the worst change, at twice the `count`."""
+    if rules_out(worst := worst_with(1), margin):
+        return []
+    growth = next((each for each in _GROWTHS if rules_out(worst_with(each), margin)), None)
+    # Half as much again leaves room for chance.
+    enough = f"About {math.ceil(1.5 * growth * count / 10) * 10:,}" if growth else "More"
+    limit = 100 * (margin + _BEYOND_MARGIN)
+    doubt = f"it may have fallen by {-100 * worst:.1f} points, and a pass must rule out {limit:g}"
+    return [
+        Failure(
+            "inconclusive", f"{doubt}. {enough} {unit}, in place of {count:,}, should settle it{otherwise}."
+        )
+    ]
 
 
 def verdict(
@@ -97,24 +127,16 @@ def verdict(
     criteria: Criteria,
     settings: AnalysisSettings,
     *,
-    firing: Sequence[AlertState] = (),
-    warnings: Sequence[str] = (),
+    found: Sequence[Failure] = (),
 ) -> GateResult:
-    """Passes or fails one estimate. `normal` is the baseline's rate, which a target overrides."""
+    """Passes or fails one estimate. `normal` is the baseline's rate, which a target overrides.
+
+    `found` are the failures that the caller knows of already.
+    """
     target = settings.target(app, dimension) if criteria.baseline is None else criteria.baseline
     baseline = normal if target is None else RateEstimate(target, target, target)
     floor = settings.floor(app, dimension) if criteria.floor is None else criteria.floor
-    failures = [
-        Failure("regressed", each.description) for each in firing if each.name == "RagQualityRegressed"
-    ]
-    notes = [
-        *warnings,
-        *(
-            f"{each.name} is firing. {each.description}"
-            for each in firing
-            if each.name != "RagQualityRegressed"
-        ),
-    ]
+    failures, notes, worst = list(found), [], None
     if (
         estimate
         and floor is not None
@@ -130,16 +152,12 @@ def verdict(
     elif estimate.basis == "stale":
         failures.append(Failure("stale", describe(estimate)))
     elif baseline:
-        causes = {failure.cause for failure in failures}
-        failures += [
-            each
-            for each in _compare(estimate, baseline, criteria, settings.margin)
-            if each.cause not in causes
-        ]
-    elif criteria.strict:
-        failures.append(Failure("missing", "There is no baseline or target to hold it to."))
+        worst, compared = _compare(estimate, baseline, criteria, settings)
+        failures += [] if any(each.cause == "regressed" for each in failures) else compared
+    elif criteria.strict or floor is None:
+        failures.append(Failure("missing", "There is nothing to hold it to: give --baseline or --gold."))
     else:
-        notes.append("there is no baseline or target, so no regression could have been found")
+        notes.append("there is no baseline or target, so only the floor was checked")
     if estimate and estimate.basis == "reference":
         notes.append("it rests on reference labels, and so assumes that the judge errs as it did on them")
     return GateResult(
@@ -149,19 +167,34 @@ def verdict(
         baseline=baseline,
         failures=tuple(failures),
         warnings=tuple(notes),
+        worst_change=worst,
     )
 
 
 def _compare(
-    estimate: Estimate, baseline: RateEstimate, criteria: Criteria, margin: float
-) -> Iterator[Failure]:
+    estimate: Estimate, baseline: RateEstimate, criteria: Criteria, settings: AnalysisSettings
+) -> tuple[float, list[Failure]]:
+    """The worst change that is not ruled out, and the failures. Bounds of a difference are Newcombe's."""
     value, low, high = (each or 0.0 for each in (estimate.value, estimate.low, estimate.high))
+    rate, margin = estimate.gate_rate or RateEstimate(value, low, high), settings.margin
+    to_gate_level = normal_quantile(2 * GATE_RISK) / normal_quantile(settings.alpha)
+    own_error, baseline_error = rate.value - rate.low, (baseline.high - baseline.value) * to_gate_level
+    change = rate.value - baseline.value
+
+    def worst_with(growth: float) -> float:
+        return change - math.hypot(own_error, baseline_error) / math.sqrt(growth)
+
+    worst = worst_with(1)
     limit = f"the baseline, {baseline.value:.1%}, less the margin of {100 * margin:g} points"
-    # Newcombe's upper bound of a difference, as the baseline may be uncertain too.
     if value + math.hypot(high - value, baseline.value - baseline.low) < baseline.value - margin:
-        yield Failure("regressed", f"the rate is at most {high:.1%}, which is under {limit}")
-    elif criteria.strict and low < baseline.value - margin:
-        yield Failure("strict", f"the rate may be as low as {low:.1%}, which is under {limit}")
+        return worst, [Failure("regressed", f"the rate is at most {high:.1%}, which is under {limit}")]
+    if criteria.strict and low < baseline.value - margin:
+        return worst, [Failure("strict", f"the rate may be as low as {low:.1%}, which is under {limit}")]
+    if estimate.basis == "live":
+        otherwise = ", with more for the baseline too" * (baseline_error > own_error / 2)
+        return worst, inconclusive(worst_with, margin, estimate.labels, "random labels", otherwise)
+    otherwise = f", with as many events. So may {2 * settings.min_labels} random labels on these events"
+    return worst, inconclusive(worst_with, margin, estimate.labels, "rows of gold", otherwise)
 
 
 def gate_store(db: Database, settings: Settings, criteria: Criteria) -> list[GateResult]:
@@ -182,21 +215,27 @@ def _stored_verdict(
     db: Database, snapshot: Snapshot, app: str, dimension: str, criteria: Criteria, settings: AnalysisSettings
 ) -> GateResult:
     estimate = snapshot.estimate(app, dimension, criteria.window, criteria.segment)
-    firing = [
-        each
+    found = [
+        Failure("regressed", each.description)
         for each in snapshot.firing
         if each.app == app and each.dimension in (None, dimension) and each.severity == "critical"
         if each.segment == criteria.segment or not criteria.segment
         # That alert was raised against another baseline.
         if each.name != "RagQualityRegressed" or criteria.baseline is None
     ]
-    warnings = []
-    if estimate and time.time() - estimate.period[1] > seconds(estimate.window):
-        warnings.append(f"the window ends at {iso(estimate.period[1])}")
-    if estimate and labels.gold_version(db, app) > estimate.gold_version:
-        warnings.append("there are newer labels, which `rag-monitor run` has yet to take in")
+    if estimate:
+        found += [Failure("stale", reason) for reason in _outdated(db, estimate)]
     normal = stored_normal(snapshot, app, dimension)
-    return verdict(app, dimension, estimate, normal, criteria, settings, firing=firing, warnings=warnings)
+    return verdict(app, dimension, estimate, normal, criteria, settings, found=found)
+
+
+def _outdated(db: Database, estimate: Estimate) -> Iterator[str]:
+    """Why a stored estimate is not that of today. An old log that was read just now is no such reason."""
+    now, app = time.time(), estimate.app
+    if now - max(estimate.period[1], events.last_received(db, app)) > seconds(estimate.window):
+        yield f"The window ends at {iso(estimate.period[1])}. Start `rag-monitor run`, or check its source."
+    if labels.gold_version(db, app) > estimate.gold_version:
+        yield "There are newer labels. Gate again once `rag-monitor run` has taken them in."
 
 
 def stored_normal(snapshot: Snapshot, app: str, dimension: str) -> RateEstimate | None:

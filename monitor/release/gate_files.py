@@ -24,7 +24,7 @@ from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judges
 from monitor.judges.text.answers import read_answer
 from monitor.release.gate import Criteria, GateResult, gate_store, stored_normal, verdict
-from monitor.stats.rates import Floats, Labelled, ScoreSums, labels_only_rate
+from monitor.stats.rates import Floats, Labelled, ScoreSums, labels_only_rate, variance_of_mean
 from monitor.stats.tally import tally
 from monitor.store import scores
 from monitor.store.database import open_database
@@ -111,12 +111,23 @@ class Scored:
     def refused(self) -> NDArray[np.bool_]:
         return np.array(self.refusals or [read_answer(event.answer).refusal for event in self.events])
 
+    @cached_property
+    def clusters(self) -> NDArray[np.intp]:
+        return clusters_of([(event.conversation_id, event.standalone_query) for event in self.events])
+
+    def design_effect(self, dimension: str) -> float:
+        """How far repeated questions and conversations raise the variance of the mean score."""
+        given = self.column(dimension)
+        kept = ~np.isnan(given)
+        terms = given[kept], np.ones(kept.sum())
+        plain = variance_of_mean(*terms) if kept.any() else 0.0
+        return variance_of_mean(*terms, self.clusters[kept]) / plain if plain else 1.0
+
     def split(self, dimension: str) -> tuple[Labelled, ScoreSums]:
         """Splits the scored events into those with a label and those without."""
         given, labels = self.column(dimension), self.labels(dimension)
-        clusters = clusters_of([(event.conversation_id, event.standalone_query) for event in self.events])
         kept, rest = ~np.isnan(given + labels), given[np.isnan(labels) & ~np.isnan(given)]
-        labelled = Labelled(labels[kept], given[kept], np.ones(kept.sum()), clusters[kept])
+        labelled = Labelled(labels[kept], given[kept], np.ones(kept.sum()), self.clusters[kept])
         return labelled, ScoreSums.of(rest, np.ones(len(rest)))
 
 
@@ -191,16 +202,16 @@ class _FileGate:
             app, dimension, "file", self._criteria.segment, (min(times), max(times)), version, 0
         )
         refusal_rate = None if scored.refusals is None else float(np.mean(scored.refusals))
-        own, rest = scored.split(dimension)
+        (own, rest), effect = scored.split(dimension), scored.design_effect(dimension)
         reference = gold.split(dimension)[0] if gold.events else self._stored_labels(app, dimension, version)
         has_reference = reference is not None and len(reference.labels) >= needed
         estimate = uncorrected(subject, total, refusal_rate, settings)
         estimate = replace(estimate, labels=len(own.labels), labels_needed=max(0, needed - len(own.labels)))
         if len(own.labels) >= needed:
-            estimate = corrected(estimate, Evidence(own, rest, "live"), settings, 1.0)
+            estimate = corrected(estimate, Evidence(own, rest, "live"), settings, effect)
         elif reference and has_reference and estimate.events:
             traffic = ScoreSums.of(own.scores, own.weights) if rest.empty else rest
-            estimate = corrected(estimate, against_gold(reference, traffic, 1.0, None), settings, 1.0)
+            estimate = corrected(estimate, against_gold(reference, traffic, effect, None), settings, effect)
         normal = stored_normal(self._snapshot, app, dimension) if self._snapshot else None
         if reference and has_reference and (gold.events or not normal):
             normal = labels_only_rate(reference, settings.alpha)

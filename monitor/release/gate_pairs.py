@@ -12,18 +12,22 @@ from monitor.config import Settings
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DEFAULT_APP, DIMENSIONS, Event
-from monitor.release.gate import Criteria, Failure, GateResult
+from monitor.judges.text.answers import read_answer
+from monitor.release.gate import Criteria, Failure, GateResult, inconclusive, rules_out
 from monitor.release.gate_files import Records, Scorer, read_all
 from monitor.release.pairing import Pairing, pair_up, question
-from monitor.stats.comparison import Difference, Run, paired_change
+from monitor.stats.comparison import Difference
+from monitor.stats.paired import WEAK_JUDGE, Change, Run, judged_change, labelled_change
 
 # How `analysis.alpha` is split between the test of all questions and that of the answered ones.
 _ALL_SHARE, _ANSWERED_SHARE = 0.8, 0.1
+_RISK = 0.1  # How often the fall that must be ruled out may pass.
 _MOVED = 0.2  # A question is listed as worse or better if its score moved by this much.
 _SHOWN, _QUERY_LENGTH = 5, 100
-_FEW_PAIRS = 30
 _OF_THE_ANSWER = (ANSWER_FAITHFULNESS, ANSWER_RELEVANCE)
-_JUDGE_ALONE = "This rests on the judge alone"
+_JUDGE_ALONE = (
+    f"This rests on the judge alone, so the interval allows that it saw only {WEAK_JUDGE:.0%} of the change"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +53,11 @@ class PairedResult(GateResult):
         heading, *findings = GateResult.lines(self)
         yield heading
         if self.change:
-            measure = "share of good answers" if self.labels else "mean score"
             basis = f"It is corrected by {self.labels:,} labels" if self.labels else _JUDGE_ALONE
-            yield f"  The {measure} changed by {_with_interval(self.change, self.confidence)}. {basis}."
+            yield f"  The share of good answers changed by {_with_interval(self.change, self.confidence)}."
+            yield f"  {basis}."
             if any(self.missing.values()):
-                yield "  Refusals and missing scores count as 0: {old:,} before, {new:,} now.".format(
+                yield "  Refusals and missing scores count as bad: {old:,} before, {new:,} now.".format(
                     **self.missing
                 )
         yield from findings
@@ -90,11 +94,13 @@ def run_paired_gate(
             "--against compares two files with each other: "
             "--gold, --db, --baseline, --floor and --window belong to a gate without it"
         )
-    pairing = _pairing(read_all(old, settings), read_all(new, settings), criteria)
+    pairing, lost = _pairing(read_all(old, settings), read_all(new, settings), criteria)
     known = (*DIMENSIONS, *settings.events.dimensions)
     dimensions = criteria.gated(settings.analysis, "", known, set(known))
     runs, warnings = _score(pairing, dimensions, Scorer(settings))
     clusters = clusters_of([(event.conversation_id, question(event)) for event in pairing.old])
+    verdicts = compare_runs(runs, clusters, settings.analysis, criteria.strict)
+    verdicts = [_with_unchecked(each, pairing, lost, settings.analysis.margin, criteria) for each in verdicts]
     results = [
         PairedResult(
             app=criteria.app or DEFAULT_APP,
@@ -102,7 +108,8 @@ def run_paired_gate(
             estimate=None,
             baseline=None,
             failures=verdict.failures,
-            warnings=() if verdict.change else ("neither file has a score, so nothing was compared",),
+            warnings=(),
+            worst_change=verdict.worst,
             change=verdict.change,
             confidence=verdict.confidence,
             labels=verdict.labels,
@@ -110,18 +117,11 @@ def run_paired_gate(
             worse=_moved(pairing.new, before, after, -1),
             better=_moved(pairing.new, before, after, 1),
         )
-        for dimension, (before, after), verdict in zip(
-            dimensions, runs, compare_runs(runs, clusters, settings.analysis, criteria.strict), strict=True
-        )
+        for dimension, (before, after), verdict in zip(dimensions, runs, verdicts, strict=True)
     ]
-    if not any(result.change for result in results):
-        nothing = (Failure("missing", "No answer has a score in either file."),)
-        results = [replace(result, failures=nothing, warnings=()) for result in results]
-    if criteria.strict and pairing.only_old:
-        lost = Failure(
-            "strict", f"the new file lacks {counted(len(pairing.only_old), 'question')} of the old"
-        )
-        results = [replace(result, failures=(*result.failures, lost)) for result in results]
+    if not criteria.dimensions and any(result.change for result in results):
+        warnings += [f"left out {r.dimension}, as neither file has a score" for r in results if not r.change]
+        results = [result for result in results if result.change]
     unpaired = {"old": pairing.only_old, "new": pairing.only_new}
     return PairedGate(
         results,
@@ -137,13 +137,14 @@ class Verdict:
     confidence: float
     labels: int
     failures: tuple[Failure, ...]
+    worst: float | None = None
 
 
 def compare_runs(
     runs: Sequence[tuple[Run, Run]], clusters: NDArray[np.intp], settings: AnalysisSettings, strict: bool
 ) -> list[Verdict]:
-    """Tests each dimension's old and new run. All the tests together err `settings.alpha` of the time."""
-    # A dimension on which nothing differs cannot fail, so it takes no share of alpha.
+    """Tests each dimension's old and new run. `settings.alpha` of unchanged runs are called regressed."""
+    # A dimension on which nothing differs cannot regress, so it takes no share of alpha.
     tested = sum(
         not np.array_equal([old.scores, old.labels], [new.scores, new.labels], equal_nan=True)
         for old, new in runs
@@ -155,39 +156,87 @@ def _verdict(
     old: Run, new: Run, clusters: NDArray[np.intp], settings: AnalysisSettings, alpha: float, strict: bool
 ) -> Verdict:
     confidence = 1 - 2 * _ALL_SHARE * alpha
-    if not (old.scored | new.scored).any():
-        return Verdict(None, confidence, 0, ())
+    kept = old.scored | new.scored
+    if not kept.any():
+        return Verdict(None, confidence, 0, (Failure("missing", "No answer has a score in either file."),))
+    old, new, clusters = old.where(kept), new.where(kept), clusters[kept]
     labels = [int(run.labelled.sum()) for run in (old, new)]
     corrected = min(labels) >= settings.min_labels
-    change = paired_change(old, new, clusters, _ALL_SHARE * alpha, corrected=corrected, missing_is_zero=True)
-    margin, failures = settings.margin, []
+    measure = labelled_change if corrected else judged_change
+    tests = [("it", measure(old, new, clusters, missing_is_bad=True), _ALL_SHARE * alpha)]
+    if (new.scored & ~old.scored).any() and old.scored.any():
+        # Any answer beats a refusal, so made-up answers in place of refusals would look like a gain.
+        answered = measure(old, new, clusters, missing_is_bad=False)
+        tests.append(("the share among answers with a score", answered, _ANSWERED_SHARE * alpha))
+    change, margin = tests[0][1].interval(_ALL_SHARE * alpha), settings.margin
+    worst, least = min(((each.interval(_RISK).low, each) for _, each, _ in tests), key=lambda t: t[0])
     beyond = f"by more than the margin of {100 * margin:g} points"
-    if change.high < 0 and change.value < -margin:
-        failures.append(Failure("regressed", f"it is significantly worse, and {beyond}"))
-    elif (new.scored & ~old.scored).any() and old.scored.any():
-        # Any answer beats a refusal's 0, so made-up answers in place of refusals would look like a gain.
-        level = _ANSWERED_SHARE * alpha
-        answered = paired_change(old, new, clusters, level, corrected=corrected, missing_is_zero=False)
-        if answered.high < 0 and answered.value < -margin:
-            fall = _with_interval(answered, 1 - 2 * level)
-            failures.append(Failure("regressed", f"the answers that have a score changed by {fall}"))
+    failures = [
+        Failure("regressed", f"{subject} is significantly worse, and {beyond}")
+        for subject, each, level in tests
+        if each.interval(level).high < 0 and each.value / each.seen < -margin
+    ][:1]
     if strict and not failures and change.low < -margin:
         failures.append(Failure("strict", f"it may have fallen {beyond}"))
-    return Verdict(change, confidence, sum(labels) * corrected, tuple(failures))
+    failures = failures or _inconclusive(least, settings, corrected)
+    return Verdict(change, confidence, sum(labels) * corrected, tuple(failures), worst)
 
 
-def _pairing(old: Sequence[Event], new: Sequence[Event], criteria: Criteria) -> Pairing:
+def _inconclusive(change: Change, settings: AnalysisSettings, corrected: bool) -> list[Failure]:
+    unit = "labelled questions in each file" if corrected else "different questions"
+    otherwise = "" if corrected else f". So may labels on {settings.min_labels} or more of them in both files"
+
+    def worst_with(growth: float) -> float:
+        larger = replace(change, size=round(change.size * growth), variance=change.variance / growth)
+        return larger.interval(_RISK).low
+
+    return inconclusive(worst_with, settings.margin, change.size, unit, otherwise)
+
+
+def _with_unchecked(
+    verdict: Verdict, pairing: Pairing, lost: int, margin: float, criteria: Criteria
+) -> Verdict:
+    """A question whose new answer was not scored may have turned bad, so a pass must allow that all did."""
+    lacking = f"the new file lacks {counted(lost, 'question')} of the old"
+    if criteria.strict and lost:
+        return replace(verdict, failures=(*verdict.failures, Failure("strict", lacking)))
+    if verdict.failures or verdict.worst is None:
+        return verdict
+    pairs, copied = len(pairing.new), 0 if verdict.labels else _copied_scores(pairing)
+    worst = (verdict.worst * pairs - lost - copied) / (pairs + lost)
+    if rules_out(worst, margin):
+        return replace(verdict, worst=worst)
+    reason = (
+        f"{counted(copied, 'answer')} changed and their own scores did not. Remove `scores` if it was copied."
+        if copied > lost
+        else f"{lacking}. Answer them too, or take them out of the old file."
+    )
+    return replace(verdict, worst=worst, failures=(Failure("inconclusive", reason),))
+
+
+def _copied_scores(pairing: Pairing) -> int:
+    """How many answers changed, if all kept their own scores. Verdicts of 0 or 1 may well stay the same."""
+    pairs = zip(pairing.old, pairing.new, strict=True)
+    rewritten = [(old, new) for old, new in pairs if (old.answer, old.contexts) != (new.answer, new.contexts)]
+    rewritten = [pair for pair in rewritten if not any(read_answer(event.answer).refusal for event in pair)]
+    graded = any(0 < (score or 0) < 1 for _, new in rewritten for score in new.scores.values())
+    return len(rewritten) * (graded and all(old.scores == new.scores for old, new in rewritten))
+
+
+def _pairing(old: Sequence[Event], new: Sequence[Event], criteria: Criteria) -> tuple[Pairing, int]:
+    """Also counts the old questions that no variant of the new file answers."""
     if criteria.app:
         old, new = ([e for e in events if e.app in (criteria.app, DEFAULT_APP)] for events in (old, new))
-    new = [event for event in new if criteria.variant in (None, event.variant)]
-    for name, events in (("old", old), ("new", new)):
+    chosen = [event for event in new if criteria.variant in (None, event.variant)]
+    for name, events in (("old", old), ("new", chosen)):
         if not events:
-            chosen = " of that app or variant" * bool(criteria.app or criteria.variant)
-            raise InputError(f"the {name} file has no events{chosen}")
-    pairing = pair_up(old, new)
+            which = " of that app or variant" * bool(criteria.app or criteria.variant)
+            raise InputError(f"the {name} file has no events{which}")
+    pairing = pair_up(old, chosen)
     if not pairing.new:
         raise InputError("the two files share no id and no query, so there is nothing to compare")
-    return pairing
+    asked = {question(event) for event in (*new, *pairing.old)}
+    return pairing, len({question(event) for event in pairing.only_old} - asked)
 
 
 def _score(
@@ -226,9 +275,6 @@ def _score(
         for name in dimensions
         if name in brought[0] ^ brought[1]
     ]
-    rewritten = [(old, new) for old, new in pairs if (old.answer, old.contexts) != (new.answer, new.contexts)]
-    if shared and rewritten and all(old.scores == new.scores for old, new in rewritten):
-        warnings.append("the answers differ and their own scores do not: remove `scores` if it was copied")
     return runs, warnings
 
 
@@ -237,8 +283,6 @@ def _pairing_warnings(pairing: Pairing) -> Iterator[str]:
         if events:
             shown = ", ".join(f'"{_one_line(event.query)}"' for event in events[:3])
             yield f"left out {counted(len(events), 'unpaired row')} of the {name} file, such as {shown}"
-    if len(pairing.new) < _FEW_PAIRS:
-        yield f"with under {_FEW_PAIRS} pairs, only a very large fall can be found"
 
 
 def _moved(events: Sequence[Event], old: Run, new: Run, direction: int) -> tuple[Moved, ...]:

@@ -1,10 +1,9 @@
-"""The difference between two variants, or between two runs over the same questions."""
+"""The difference between two variants."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from monitor.stats.rates import (
@@ -14,7 +13,6 @@ from monitor.stats.rates import (
     ScoreSums,
     effective_rows,
     ppi_rate,
-    variance_of_mean,
 )
 
 _TIGHTEST_AT_LABELS = 300  # For each variant.
@@ -110,67 +108,3 @@ def _moments(scores: Floats, weights: Floats) -> tuple[float, float, float]:
     mean = float(np.average(scores, weights=weights))
     squares = float(np.average((scores - mean) ** 2, weights=weights))
     return mean, squares * size / (size - 1) if len(scores) > 1 else 0.0, size
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """One run's scores and labels on a list of questions. Each is NaN where it is missing."""
-
-    scores: Floats
-    labels: Floats
-
-    @property
-    def scored(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.scores)
-
-    @property
-    def labelled(self) -> NDArray[np.bool_]:
-        return self.scored & ~np.isnan(self.labels)
-
-
-def paired_change(
-    old: Run, new: Run, clusters: NDArray[np.intp], alpha: float, *, corrected: bool, missing_is_zero: bool
-) -> Difference:
-    """The new run's mean less the old one's, on the same questions. Each bound errs `alpha` of the time.
-
-    The mean is that of the scores or, if `corrected`, PPI++'s estimate of the labels' mean. The variance
-    comes from each question's influence on both means, so what the two runs share cancels out.
-    """
-    trust = _slope(old, new) if corrected else None
-    (before, old_influence), (after, new_influence) = (
-        _run_mean(run, trust, missing_is_zero) for run in (old, new)
-    )
-    influence = new_influence - old_influence
-    used = [run.labelled if corrected else run.scored | missing_is_zero for run in (old, new)]
-    size = min(len(np.unique(clusters[rows])) for rows in used if rows.any())
-    # The added 1/(2n)² keeps a few equal changes from passing for certainty.
-    variance = variance_of_mean(influence, np.ones(len(influence)), clusters) + (0.5 / size) ** 2
-    reach = float(stats.t.isf(alpha, max(1, size - 1))) * math.sqrt(variance)
-    change = after - before
-    return Difference(change, max(-1.0, change - reach), min(1.0, change + reach))
-
-
-def _run_mean(run: Run, trust: float | None, missing_is_zero: bool) -> tuple[float, Floats]:
-    """The run's mean, and each question's influence on it. `trust` is PPI++'s weight of the judge."""
-    mean, influence = _mean_of(run.scores, run.scored)
-    if trust is not None:
-        error, error_influence = _mean_of(run.labels - trust * run.scores, run.labelled)
-        mean, influence = trust * mean + error, trust * influence + error_influence
-    if not missing_is_zero:
-        return mean, influence
-    share = float(run.scored.mean())
-    return share * mean, share * influence + mean * (run.scored - share)
-
-
-def _mean_of(values: Floats, rows: NDArray[np.bool_]) -> tuple[float, Floats]:
-    if not rows.any():
-        return 0.0, np.zeros(len(rows))
-    mean = float(values[rows].mean())
-    return mean, np.where(rows, values - mean, 0.0) / rows.mean()
-
-
-def _slope(*runs: Run) -> float:
-    """The slope of labels on scores within the runs, held between 0 and 1 as in PPI++."""
-    scores = np.concatenate([run.scores[run.labelled] - run.scores[run.labelled].mean() for run in runs])
-    labels = np.concatenate([run.labels[run.labelled] for run in runs])
-    return float(np.clip(scores @ labels / max(scores @ scores, _NO_SPREAD), 0, 1))

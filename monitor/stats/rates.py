@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Method = Literal["ppi++", "ppi", "label_shift"]
 
-_LABEL_SHIFT_ROWS_PER_CLASS = 30
+_LABEL_SHIFT_ROWS_PER_CLASS = 3
 _NO_VARIANCE = 1e-12
 _FEWEST_VERDICTS = 10  # On each side of the comparison. Fewer cannot show their own variance.
 
@@ -73,6 +73,10 @@ class Labelled:
 
     def variance_of_mean(self, values: Floats) -> float:
         return variance_of_mean(values, self.weights, self.clusters)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Labelled":
+        clusters = None if self.clusters is None else self.clusters[kept]
+        return Labelled(self.labels[kept], self.scores[kept], self.weights[kept], clusters)
 
     @property
     def effective_rows(self) -> float:
@@ -210,15 +214,19 @@ def labels_only_rate(gold: Labelled, alpha: float) -> RateEstimate:
     return _interval(gold.mean(gold.labels), gold.variance_of_mean(gold.labels), gold.effective_rows, alpha)
 
 
-def label_shift_rate(gold: Labelled, traffic: ScoreSums, alpha: float) -> RateEstimate:
+def label_shift_rate(
+    gold: Labelled, traffic: ScoreSums, alpha: float, design_effect: float = 1.0
+) -> RateEstimate:
     """Where the traffic's mean score lies between those of bad and good rows, with Fieller's interval."""
     unknown = RateEstimate(gold.mean(gold.labels), 0.0, 1.0)
-    classes = [gold.labels == 0, gold.labels == 1]
-    if traffic.empty or min(rows.sum() for rows in classes) < _LABEL_SHIFT_ROWS_PER_CLASS:
+    bad, good = (gold.where(gold.labels == label) for label in (0, 1))
+    if traffic.empty or min(len(bad.labels), len(good.labels)) < _LABEL_SHIFT_ROWS_PER_CLASS:
         return unknown
-    bad, good = (ScoreSums.of(gold.scores[rows], gold.weights[rows]) for rows in classes)
-    var_bad, var_good, var_traffic = (each.squared_error(each.mean) for each in (bad, good, traffic))
-    rise, gap = traffic.mean - bad.mean, good.mean - bad.mean
+    rise, gap = traffic.mean - bad.mean(bad.scores), good.mean(good.scores) - bad.mean(bad.scores)
+    var_bad, var_good = (rows.variance_of_mean(rows.scores) for rows in (bad, good))
+    # A few bad rows, or a few events, may agree by chance, so each gets at least the spread of more rows.
+    var_bad = max(var_bad, var_good * good.effective_rows / bad.effective_rows)
+    var_traffic = design_effect * variance_of_traffic(gold, traffic)
     z2 = normal_quantile(alpha) ** 2
     a = gap**2 - z2 * (var_good + var_bad)
     if gap <= 0 or a <= _NO_VARIANCE:
@@ -228,9 +236,15 @@ def label_shift_rate(gold: Labelled, traffic: ScoreSums, alpha: float) -> RateEs
     reach = math.sqrt(max(0.0, b**2 - a * c))
     # Holds the interval open where the scores have no spread or lie outside those of both classes.
     least = _interval(rise / gap, 0.0, gold.effective_rows, alpha)
-    return RateEstimate(
-        least.value, min(least.low, _unit((b - reach) / a)), max(least.high, _unit((b + reach) / a))
-    )
+    one_event = 1 / (traffic.count + 1)  # Scores are skewed, so the mean of a few is not yet normal.
+    low, high = (b - reach) / a - one_event, (b + reach) / a + one_event
+    return RateEstimate(least.value, min(least.low, _unit(low)), max(least.high, _unit(high)))
+
+
+def variance_of_traffic(gold: Labelled, traffic: ScoreSums) -> float:
+    """The variance of the traffic's mean score, and at least what scores like the gold's would give."""
+    spread = gold.variance_of_mean(gold.scores) * gold.effective_rows
+    return max(traffic.squared_error(traffic.mean), spread * traffic.weight_squared / traffic.weight**2)
 
 
 def variance_of_mean(values: Floats, weights: Floats, clusters: NDArray[Any] | None = None) -> float:

@@ -14,13 +14,17 @@ from monitor.stats.rates import (
     ScoreSums,
     label_shift_rate,
     ppi_rate,
+    variance_of_traffic,
 )
 from monitor.times import DAY
 
 # A day is left out while it has fewer labels than this and most of its draw is still waiting.
 _LABELS_FOR_A_DAY = 5
 _NEGLIGIBLE_SCORE_GAP = 0.002
-_STALE_MARGIN = 0.15  # Covers over 90% of the changes of generator in RAGTruth's training split.
+# Room for a judge that errs otherwise than it did on the gold, set on RAGTruth's training split.
+_REFERENCE_ROOM, _STALE_ROOM = 0.05, 0.15
+# In standard deviations of the scores: 5 points of the rate for a judge of AUROC 0.8, and 2 for a sharp one.
+_MATERIAL_SCORE_GAP = 0.06
 _Z_IF_LOWER, _Z_IF_HIGHER = 1.96, 2.8  # Lower scores may hide a regression, so they need less proof.
 
 
@@ -116,19 +120,36 @@ def scores_differ(gold: Labelled, traffic: ScoreSums, design_effect: float = 1.0
     """Whether the traffic's mean score differs from the gold set's, which then does not represent it."""
     if traffic.empty:
         return False
-    gold_variance = gold.variance_of_mean(gold.scores)
-    # A handful of events says little about its own spread.
-    like_gold = gold_variance * gold.effective_rows * traffic.weight_squared / traffic.weight**2
-    variance = gold_variance + design_effect * max(traffic.squared_error(traffic.mean), like_gold)
+    variance = gold.variance_of_mean(gold.scores) + design_effect * variance_of_traffic(gold, traffic)
     gap = traffic.mean - gold.mean(gold.scores)
     z = _Z_IF_LOWER if gap < 0 else _Z_IF_HIGHER
     return abs(gap) > max(_NEGLIGIBLE_SCORE_GAP, z * math.sqrt(variance))
 
 
-def stale_rate(gold: Labelled, traffic: ScoreSums, alpha: float, design_effect: float = 1.0) -> RateEstimate:
-    """Classic PPI assumes that the judge's error is unchanged, and label shift that its errors on good and
-    on bad answers are. A new generator breaks both, so the bounds span them and add a margin."""
-    classic = ppi_rate(gold, traffic, alpha, tuned=False, design_effect=design_effect)
-    shifted = label_shift_rate(gold, traffic, alpha)
-    low, high = min(classic.low, shifted.low) - _STALE_MARGIN, max(classic.high, shifted.high) + _STALE_MARGIN
-    return RateEstimate(classic.value, max(0.0, low), min(1.0, high))
+def rest_differs(part: Floats, whole: Floats) -> bool:
+    """Whether the rest of a tally scores so unlike this part that the part's rate is not the whole's."""
+    inside, rest = tally.sums_of(part), tally.sums_of(whole - part)
+    if inside.empty or rest.empty:
+        return False
+    spread = inside.squared_error(inside.mean) * inside.weight**2 / inside.weight_squared
+    variance = inside.squared_error(inside.mean) + max(
+        rest.squared_error(rest.mean), spread * rest.weight_squared / rest.weight**2
+    )
+    certain = abs(rest.mean - inside.mean) > _Z_IF_HIGHER * math.sqrt(tally.design_effect(whole) * variance)
+    least = max(_NEGLIGIBLE_SCORE_GAP, _MATERIAL_SCORE_GAP * math.sqrt(spread))
+    return certain and abs(tally.sums_of(whole).mean - inside.mean) > least
+
+
+def frozen_rate(
+    gold: Labelled, traffic: ScoreSums, alpha: float, design_effect: float, *, tuned: bool, stale: bool
+) -> RateEstimate:
+    """The rate from labels on other traffic.
+
+    PPI assumes that the judge's mean error is unchanged, and label shift that its errors on good and on bad
+    answers are. A new generator breaks both, so the bounds span them and add some room.
+    """
+    ppi = ppi_rate(gold, traffic, alpha, tuned=tuned, design_effect=design_effect)
+    shifted = label_shift_rate(gold, traffic, alpha, design_effect)
+    room = _STALE_ROOM if stale else _REFERENCE_ROOM
+    low, high = min(ppi.low, shifted.low) - room, max(ppi.high, shifted.high) + room
+    return RateEstimate(ppi.value, max(0.0, low), min(1.0, high))

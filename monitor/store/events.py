@@ -56,6 +56,15 @@ def newest_time(db: Database, app: str) -> float | None:
     return row[0] if row else None
 
 
+def last_received(db: Database, app: str) -> float:
+    """When the app's newest event came in, by the wall clock. 0 if it has none."""
+    row = db.execute(
+        "SELECT received_at FROM events WHERE app = ? AND kind = 'traffic' ORDER BY timestamp DESC LIMIT 1",
+        [app],
+    ).fetchone()
+    return float(row[0]) if row else 0.0
+
+
 def newest_time_within(db: Database, app: str, seq: int, limit: float) -> float | None:
     """The time of the app's newest scored traffic up to this row and this time."""
     row = db.execute(

@@ -61,15 +61,28 @@ def test_weights_undo_overload_sampling_and_a_boosted_draw(db):
     assert estimate.value == pytest.approx(0.7, abs=0.04)
 
 
-def test_a_live_interval_covers_the_labelled_span_and_names_it(db):
+@pytest.mark.parametrize(("rate", "basis"), [(0.9, "live"), (0.4, "stale")])
+def test_a_live_interval_names_the_labelled_span_unless_later_traffic_scores_otherwise(db, rate, basis):
     world = World(db)
     world.serve(4, labelled=0.3)
-    late = world.events(4, 0.4)
+    late = world.events(3, rate)
     simulated.store_draws(db, world.store(late)[::3], 1 / 3)
     estimate = world.estimate()
-    assert estimate.labelled_span == (at(0), at(4))
-    assert estimate.low < 0.9 < estimate.high
-    assert "2026-01-05T04:00:00Z" in describe(estimate)
+    assert estimate.basis == basis
+    assert estimate.low < (4 * 0.9 + 3 * rate) / 7 < estimate.high
+    assert ("to 2026-01-05T04:00:00Z" in describe(estimate)) == (basis == "live")
+
+
+@pytest.mark.parametrize("auroc", [0.9, 0.5])
+def test_labels_made_only_during_a_bad_release_are_stale_after_the_rollback(db, auroc):
+    world = World(db)
+    world.serve(3, 0.92, variants="a", auroc=auroc)
+    world.serve(1, 0.4, variants="b", labelled=0.5, auroc=auroc)
+    world.serve(3, 0.92, variants="a", auroc=auroc)
+    estimate = world.estimate()
+    assert estimate.basis == "stale"
+    assert estimate.low < (6 * 0.92 + 0.4) / 7 < estimate.high
+    assert estimate.labels_needed > 25
 
 
 def test_labels_count_as_they_come_while_the_watermark_stands_still(db):
@@ -103,7 +116,7 @@ def test_reference_gold_stands_in_until_scores_drop_and_fresh_labels_end_that(db
     assert (stale.basis, stale.method) == ("stale", "ppi")
     assert stale.low < 0.7 < stale.value < stale.high
     assert ("RagGoldStale", FAITHFULNESS) in world.firing()
-    world.serve(1, 0.7, labelled=0.5)
+    world.serve(3, 0.7, labelled=0.2)
     assert world.estimate().basis == "live"
     assert ("RagGoldStale", FAITHFULNESS) not in world.firing()
 
@@ -113,6 +126,13 @@ def test_reference_gold_stands_in_until_scores_drop_and_fresh_labels_end_that(db
 def test_frozen_gold_turns_stale_and_its_bounds_hold(rate):
     found = [intervals.frozen_gold(rate, run) for run in range(3)]
     assert all(each.basis == "stale" and each.low <= rate <= each.high for each in found)
+
+
+@pytest.mark.slow
+def test_the_bounds_of_frozen_gold_hold_a_fall_that_nothing_shows():
+    found = [intervals.frozen_gold(0.8, run, healthy_first=False) for run in range(4)]
+    assert any(each.basis == "reference" for each in found)
+    assert all(each.low <= 0.8 <= each.high for each in found)
 
 
 def test_gold_that_the_judge_scores_otherwise_is_stale_from_the_start(db):

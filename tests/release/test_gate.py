@@ -1,9 +1,11 @@
 import json
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks.gates import gold_passes
 from dev import simulated
 from monitor.errors import InputError
 from monitor.testing import GateWarning, assert_quality
@@ -48,7 +50,8 @@ def gate(cli):
     ("rate", "labelled", "options", "causes"),
     [
         (0.9, 150, [], []),
-        (0.87, 150, [], []),
+        (0.87, 400, [], []),
+        (0.84, 50, [], ["inconclusive"]),
         (0.87, 150, ["--strict"], ["strict"]),
         (0.98, 150, ["--strict"], []),
         (0.7, 150, [], ["regressed"]),
@@ -71,6 +74,63 @@ def test_a_file_against_gold(gate, rate, labelled, causes):
     assert gate(write("run.jsonl", records(400, rate, labelled=labelled)), "--gold", gold) == causes
 
 
+def test_a_file_too_small_to_rule_out_a_fall_fails_and_says_what_would_settle_it(cli):
+    gold = write("gold.jsonl", records(300, 0.9, labelled=300))
+    result = cli("gate", write("run.jsonl", records(20, 0.9, labelled=0)), "--gold", gold)
+    assert result.exit_code == 1
+    assert "a pass must rule out 10" in result.stdout
+    assert "random labels on these events" in result.stdout
+
+
+def test_repeats_of_a_few_questions_are_no_evidence_against_a_fall(gate):
+    gold = write("gold.jsonl", records(300, 0.9, labelled=300))
+    assert gate(write("run.jsonl", records(10, 0.9, labelled=0) * 50), "--gold", gold) == ["inconclusive"]
+
+
+def test_with_nothing_to_hold_it_to_there_is_no_pass(gate):
+    run = write("run.jsonl", records(200, 0.3, labelled=200))
+    assert (gate(run), gate(run, "--floor", 0.01)) == (["missing"], [])
+
+
+@pytest.mark.slow
+def test_gold_passes_few_falls_of_10_points_and_most_unchanged_runs():
+    assert max(gold_passes(300, size, 0.8, auroc=0.8) for size in (8, 500)) <= 0.1
+    assert gold_passes(300, 500, 0.9, auroc=0.95, gold_rows=500) >= 0.9
+
+
+@pytest.fixture
+def world(db):
+    """Its old traffic counts as read just now, as after `run --once`."""
+    db.execute(
+        "CREATE TEMP TRIGGER replayed AFTER INSERT ON events "
+        f"BEGIN UPDATE events SET received_at = {time.time()} WHERE seq = new.seq; END"
+    )
+    return World(db)
+
+
+@pytest.mark.slow
+def test_a_database_that_is_out_of_date_does_not_pass(db, db_path, gate, world):
+    options = ("--db", db_path, "--dimension", FAITHFULNESS, "--baseline", 0.9)
+    world.serve(3, labelled=0.5)
+    world.analyse()
+    assert gate(*options) == []
+    simulated.store_gold(db, world.rng, 5)
+    assert gate(*options) == ["stale"]
+    world.analyse()
+    assert gate(*options) == []
+    db.execute("UPDATE events SET received_at = timestamp")
+    db.conn.commit()
+    assert gate(*options) == ["stale"]
+
+
+@pytest.mark.slow
+def test_a_critical_alert_fails_the_gate_before_labels_confirm_it(db_path, gate, world):
+    world.serve(6, labelled=0.3)
+    world.serve(1, labelled=0.3, failures=lambda _: 0.9)
+    world.analyse()
+    assert gate("--db", db_path, "--dimension", FAITHFULNESS) == ["regressed"]
+
+
 @pytest.mark.slow
 def test_a_file_borrows_the_labels_of_a_database_with_the_same_judge(db, db_path, gate, cli, monkeypatch):
     world = World(db)
@@ -86,21 +146,19 @@ def test_a_file_borrows_the_labels_of_a_database_with_the_same_judge(db, db_path
 
 
 @pytest.mark.slow
-def test_the_store_passes_then_fails_on_a_confirmed_regression(db, db_path, gate):
+def test_the_store_passes_then_fails_on_a_confirmed_regression(db_path, gate, world):
     assert gate("--db", db_path) == ["missing"] * 3
-    world = World(db)
     world.serve(4, labelled=0.3)
     world.analyse()
     assert gate("--db", db_path) == []
     world.serve(2, 0.5, labelled=0.3, variants="b")
     world.analyse()
-    assert gate("--db", db_path) == ["regressed"]
+    assert set(gate("--db", db_path)) == {"regressed"}
     assert gate("--db", db_path, "--dimension", "answer_relevance") == []
-    assert gate("--db", db_path, "--baseline", 0.75) == []
-    assert gate("--db", db_path, "--baseline", 0.75, "--variant", "b") == ["regressed"]
+    assert set(gate("--db", db_path, "--baseline", 0.75, "--variant", "b")) == {"regressed"}
 
 
-def test_reference_gold_passes_with_a_warning_until_it_is_stale(db, db_path, cli):
+def test_reference_gold_passes_with_a_warning_until_it_is_stale(db, db_path, cli, world):
     world = World(db, windows=["2h"])
     simulated.store_gold(db, world.rng, 400, auroc=0.9)
     world.serve(4)

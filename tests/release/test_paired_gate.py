@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.paired_gate import failure_rate, runs
+from benchmarks.gates import paired_passes, reworded_passes, runs
 from monitor.config.analysis import AnalysisSettings
 from monitor.events.event import DIMENSIONS, Turn
 from monitor.release.gate_pairs import compare_runs
 from monitor.release.pairing import pair_up
-from monitor.stats.comparison import Run, paired_change
+from monitor.stats.paired import Run, labelled_change
 from monitor.testing import GateWarning, assert_quality
 from tests.fakes import FakeJudges, make_event
 from tests.release.test_gate import write
@@ -50,13 +50,13 @@ def test_a_fall_fails_and_shows_the_change_and_the_questions(gate):
     found = gate(rows(lambda number: number < 20 and {"score": 0.1 + number / 100})[::-1], old)
     assert found["failed"] == [FAITHFULNESS]
     result = found[FAITHFULNESS]
-    assert result["change"]["low"] < result["change"]["value"] == pytest.approx(-0.135)
+    assert result["change"]["low"] < result["change"]["value"] == pytest.approx(-0.19)
     assert [each["query"] for each in result["worse"]] == [f"Question {number}?" for number in range(20)]
     assert [(each["query"], each["old"], each["new"]) for each in result["better"]] == [
         ("Question 99?", 0.3, 0.9)
     ]
     for words in (
-        "changed by -13.5 points",
+        "changed by -19.0 points",
         "rests on the judge alone",
         "0.90 to 0.10  record-100  Question 0?",
     ):
@@ -69,15 +69,43 @@ def test_a_fall_fails_and_shows_the_change_and_the_questions(gate):
     [
         (lambda number: {}, [], True),
         (lambda number: {"score": 0.885}, [], True),
-        (lambda number: {"score": 0.85}, [], False),
-        (lambda number: {"score": 0.85}, ["--margin", 0.1], True),
+        (lambda number: {"score": 0.6}, [], False),
         (lambda number: {"score": 0.1}, ["--dimension", "answer_relevance"], True),
-        (lambda number: number < 3 and {"score": 0}, [], True),
-        (lambda number: number < 3 and {"score": 0}, ["--strict"], False),
+        (lambda number: number < 1 and {"score": 0}, [], True),
+        (lambda number: number < 1 and {"score": 0}, ["--strict"], False),
+        (lambda number: number < 6 and {"score": 0}, [], False),
+        (lambda number: number < 6 and {"score": 0}, ["--margin", 0.15], True),
     ],
 )
 def test_a_fall_must_be_significant_and_beyond_the_margin(gate, change, options, passed):
-    assert gate(rows(change), rows(), *options)["passed"] == passed
+    assert gate(rows(change, 150), rows(count=150), *options)["passed"] == passed
+
+
+def causes(found):
+    return [each["cause"] for each in found[FAITHFULNESS]["failures"]]
+
+
+def test_a_few_pairs_cannot_pass(gate):
+    assert causes(gate(rows(lambda number: {"score": 0.9 - number / 10 - 0.1}, 8), rows(count=8))) == [
+        "regressed"
+    ]
+    same = gate(rows(count=8), rows(count=8))
+    assert causes(same) == ["inconclusive"]
+    advised = int(same["text"].partition("About ")[2].split()[0])
+    assert gate(rows(count=advised), rows(count=advised))["passed"]
+
+
+def test_the_margin_is_a_share_of_answers_however_little_their_scores_move(gate):
+    found = gate(
+        rows(lambda number: {"score": 0.4 if number < 40 else 0.7}, 700), rows(lambda _: {"score": 0.7}, 700)
+    )
+    assert causes(found) == ["regressed"]
+    assert found[FAITHFULNESS]["change"]["value"] == pytest.approx(-40 / 700)
+
+
+def test_a_wrong_fact_in_a_sixth_fails_and_rewording_passes():
+    assert reworded_passes(100, wrong=33) == 0
+    assert reworded_passes(100, noise=0.3, lowered=0.025) >= 0.9
 
 
 @pytest.mark.parametrize("hidden", [{"score": None}, {"answer": REFUSAL, "score": 1.0}])
@@ -92,7 +120,7 @@ def test_refusing_or_not_scoring_the_hard_questions_fails(gate, hidden):
 def test_no_number_of_missing_scores_turns_a_failure_into_a_pass():
     rng, settings, clusters, failures = np.random.default_rng(1), AnalysisSettings(), np.arange(200), 0
     for _ in range(40):
-        old, new = runs(rng, 200, 0.72, 0.5, 0.5)
+        old, new = runs(rng, 200, 0.77, 0.5, 0.5)
         if compare_runs([(old, new)], clusters, settings, False)[0].failures:
             failures += 1
             for hidden in (1, 5, 40, 200):
@@ -124,24 +152,24 @@ def test_labels_overrule_the_judge_where_both_files_have_enough(gate):
 def test_the_corrected_interval_covers_the_true_change():
     rng, covered = np.random.default_rng(2), 0
     for _ in range(400):
-        old, new = runs(rng, 200, 0.65, 0.5, 0.5, labelled=60)
+        old, new = runs(rng, 200, 0.7, 0.5, 0.5, labelled=60)
         new = Run(new.scores**2, new.labels)  # The judge also turns harsher.
-        change = paired_change(old, new, np.arange(200), 0.025, corrected=True, missing_is_zero=True)
+        change = labelled_change(old, new, np.arange(200), missing_is_bad=True).interval(0.025)
         covered += change.low <= -0.2 <= change.high
     assert covered >= 0.92 * 400
 
 
 @pytest.mark.slow
-def test_few_unchanged_runs_fail_and_most_falls_do():
-    assert failure_rate(600, 0.85, (1.0, 0.5)) <= 0.05
-    assert failure_rate(200, 0.65, (1.0, 0.5)) >= 0.9
+def test_few_falls_of_10_points_pass_and_most_unchanged_runs_do():
+    assert max(paired_passes(300, size, 0.8, (1.0, 0.5), auroc=0.8) for size in (8, 100, 500)) <= 0.1
+    assert paired_passes(300, 500, 0.9, (1.0, 0.5), auroc=0.95) >= 0.9
 
 
 def test_repeats_of_one_question_count_once(gate):
     def run(score):
         return rows(lambda number: number < 20 and {"query": "The same?", "score": score})
 
-    assert gate(run(0.1), run(0.9))["passed"]
+    assert causes(gate(run(0.1), run(0.9))) == ["inconclusive"]
 
 
 def test_pairing_prefers_the_question_to_a_mere_number():
@@ -168,6 +196,7 @@ def test_unpaired_rows_are_reported_and_fail_a_strict_gate(gate):
     assert [each["query"] for each in found["unpaired"]["new"]] == ["Question 100?", "Question 101?"]
     assert 'left out 3 unpaired rows of the old file, such as "Question 0?"' in found["text"]
     assert not gate(rows()[3:], rows(), "--strict")["passed"]
+    assert "inconclusive: the new file lacks 20 questions" in gate(rows()[20:], rows())["text"]
 
 
 @pytest.mark.slow
@@ -181,9 +210,11 @@ def test_one_judge_scores_both_files_whatever_their_formats(cli, monkeypatch):
 
 
 def test_copied_scores_are_noticed_and_no_scores_at_all_fail(gate, monkeypatch):
-    assert "remove `scores`" in gate(rows(lambda number: {"answer": "It is blue."}), rows())["text"]
+    copied = gate(rows(lambda number: {"answer": "It is blue."}), rows())
+    assert (copied["passed"], "Remove `scores`" in copied["text"]) == (False, True)
     refusals = rows(lambda number: {"answer": REFUSAL})
     assert "missing: No answer has a score" in gate(refusals, refusals, "--dimension", FAITHFULNESS)["text"]
+    assert "PASS answer_faithfulness" not in gate(refusals, refusals)["text"]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +234,7 @@ def test_bad_usage_exits_2(cli, arguments, message):
 
 def test_the_pytest_helper_takes_against():
     assert [each.change.value for each in assert_quality(rows(), against=rows())] == [0, 0, 0]
-    with pytest.raises(AssertionError, match=r"FAIL answer_faithfulness\n.*-40.0 points"):
+    with pytest.raises(AssertionError, match=r"FAIL answer_faithfulness\n.*-100.0 points"):
         assert_quality(rows(lambda number: {"score": 0.5}), against=write("old.jsonl", rows()))
     with pytest.warns(GateWarning, match="1 unpaired row"):
         assert_quality(rows()[1:], against=rows())

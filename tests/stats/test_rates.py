@@ -61,7 +61,7 @@ def test_label_shift_follows_a_fall_that_frozen_ppi_misses():
     assert 0.6 < shifted.low < 0.7 < shifted.high < 0.8 < estimate_rate(*sample).low
 
 
-@pytest.mark.parametrize(("bad_rows", "auroc"), [(29, 0.95), (100, 0.5)])
+@pytest.mark.parametrize(("bad_rows", "auroc"), [(2, 0.95), (100, 0.5)])
 def test_label_shift_knows_nothing_with_few_rows_or_a_blind_judge(bad_rows, auroc):
     rng = np.random.default_rng(2)
     labels = np.repeat([0.0, 1.0], [bad_rows, 200])

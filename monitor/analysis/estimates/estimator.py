@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.analysis.estimates.label_arrays import LabelBook
-from monitor.analysis.results import ALL_TRAFFIC, Basis, Estimate
+from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Basis, Estimate
 from monitor.analysis.traffic.rollups import TRAFFIC, Rollups
 from monitor.analysis.traffic.segments import VARIANT, variants
 from monitor.analysis.traffic.state import AnalysisState
@@ -16,20 +16,24 @@ from monitor.config import seconds
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats import tally
-from monitor.stats.rates import Floats, Labelled, ScoreSums, labels_only_rate, ppi_rate
+from monitor.stats.rates import Floats, Labelled, ScoreSums, label_shift_rate, labels_only_rate, ppi_rate
 from monitor.stats.windowed import (
     LabelArrays,
+    frozen_rate,
     live_terms,
+    rest_differs,
     returned_sample,
     scores_differ,
-    stale_rate,
     unlabelled_sums,
 )
 from monitor.store.analysis.alerts import AlertRow
-from monitor.times import HOUR, Period, floor_to
+from monitor.times import DAY, HOUR, Period, floor_to
 
 _OLDER_LABELS = 300  # The most earlier labels to use for a window that has too few of its own.
 _SCORES_DIFFER = "the judge scores this traffic otherwise than the labelled rows"
+_REST_DIFFERS = "the judge scores the rest of the window otherwise than its labelled part"
+# The share of a window's traffic that live labels must stand for: always, and if it has changed outside them.
+_LEAST_COVERED, _LEAST_COVERED_AFTER_CHANGE = 0.5, 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,19 +88,26 @@ def corrected(
     raw: Estimate, evidence: Evidence, settings: AnalysisSettings, design_effect: float
 ) -> Estimate:
     gold, traffic, alpha = evidence.gold, evidence.traffic, settings.alpha
-    if evidence.stale_because:
-        rate = stale_rate(gold, traffic, alpha, design_effect)
+    stale = evidence.basis == "stale"
+    tuned = settings.method == "ppi++" and not stale
+    if evidence.basis == "live":
+        rate, gate_rate = (
+            ppi_rate(gold, traffic, level, tuned=tuned, design_effect=design_effect)
+            for level in (alpha, 2 * GATE_RISK)
+        )
     else:
-        rate = ppi_rate(gold, traffic, alpha, tuned=settings.method == "ppi++", design_effect=design_effect)
+        rate = frozen_rate(gold, traffic, alpha, design_effect, tuned=tuned, stale=stale)
+        gate_rate = label_shift_rate(gold, traffic, 2 * GATE_RISK, design_effect)
     return replace(
         raw,
         basis=evidence.basis,
-        method="ppi" if evidence.stale_because else settings.method,
+        method="ppi++" if tuned else "ppi",
         value=rate.value,
         low=rate.low,
         high=rate.high,
         labels=len(gold.labels),
         labels_only=labels_only_rate(gold, alpha),
+        gate_rate=None if stale else gate_rate,
         stale_because=evidence.stale_because,
     )
 
@@ -134,11 +145,7 @@ class Estimator:
         drawn = book.drawn.scored(raw.segment).between(-math.inf, self.now)
         sample = returned_sample(drawn.between(*raw.period))
         if len(sample) >= needed:
-            step = self.rollups.step
-            span = (floor_to(sample.times[0], step), min(self.now, floor_to(sample.times[-1], step) + step))
-            terms = live_terms(sample, *self.rollups.read(raw.segment, raw.dimension, span))
-            live = replace(raw, labelled_span=(float(span[0]), float(span[1])))
-            return corrected(live, Evidence(*terms, "live"), self.settings, design_effect)
+            return self._with_own_labels(raw, sample, tallies.sum(axis=0), design_effect)
 
         older, gold = drawn.where(drawn.returned), book.reference.scored(raw.segment)
         raw = replace(raw, labels=len(older) + len(gold), labels_needed=needed - len(sample))
@@ -153,6 +160,28 @@ class Estimator:
         ]
         best = max(options, key=lambda option: (option.basis == "reference", len(option.gold.labels)))
         return corrected(raw, best, self.settings, design_effect)
+
+    def _with_own_labels(
+        self, raw: Estimate, sample: LabelArrays, whole: Floats, design_effect: float
+    ) -> Estimate:
+        """Live if the labelled span stands for the window. Otherwise these are labels on other traffic."""
+        step = self.rollups.step
+        span = (floor_to(sample.times[0], step), min(self.now, floor_to(sample.times[-1], step) + step))
+        span_starts, span_tallies = self.rollups.read(raw.segment, raw.dimension, span)
+        part = span_tallies[np.isin(span_starts // DAY, sample.times // DAY)].sum(axis=0)
+        covered = float(part[tally.WEIGHT] / whole[tally.WEIGHT])
+        reason = _REST_DIFFERS if rest_differs(part, whole) else None
+        if covered < _LEAST_COVERED_AFTER_CHANGE:
+            since = span[1] - step if covered >= _LEAST_COVERED else raw.period[0]
+            changes = (change for at, change in self._changes(raw, ()) if at >= since)
+            reason = reason or next(changes, None)
+        gold, rest = live_terms(sample, span_starts, span_tallies)
+        if covered >= _LEAST_COVERED and not reason:
+            live = replace(raw, labelled_span=(float(span[0]), float(span[1])))
+            return corrected(live, Evidence(gold, rest, "live"), self.settings, design_effect)
+        raw = replace(raw, labels_needed=max(1, math.ceil(self.settings.min_labels * (1 - covered))))
+        evidence = against_gold(gold, tally.sums_of(whole), design_effect, reason)
+        return corrected(raw, evidence, self.settings, design_effect)
 
     def _options(
         self, raw: Estimate, older: LabelArrays, gold: LabelArrays

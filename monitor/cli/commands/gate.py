@@ -27,7 +27,7 @@ _SHARE = click.FloatRange(0, 1)
 )
 @click.option("--margin", type=float, help="A fall of up to this is none.  [default: analysis.margin]")
 @click.option("--floor", type=_SHARE, help="For the bottom decile of scores.  [default: analysis.floors]")
-@click.option("--strict", is_flag=True, help="Also fail if a regression cannot be ruled out.")
+@click.option("--strict", is_flag=True, help="Pass only if any fall beyond the margin is ruled out.")
 @click.option(
     "--dimension", "dimensions", multiple=True, help="[default: those with labels, a target or a floor]"
 )
@@ -53,12 +53,12 @@ def command(
     db: Path | None,
     as_json: bool,
 ) -> None:
-    """Exit 1 if quality has regressed in FILE, or without one in the database.
+    """Exit 0 only if a fall of 10 points is ruled out, in FILE or without one in the database.
 
-    It also fails on a bottom decile under its floor, and on an estimate that is stale or missing.
+    It also fails on a smaller fall that is proved, and on a bottom decile under its floor.
     With FILE, --db lends the database's labels and baseline.
 
-    With --against, it fails if FILE's answers score significantly worse than those of the other file.
+    With --against, it compares FILE's answers with those of the other file, question by question.
     """
     from monitor.analysis.to_json import to_json
     from monitor.config import load_settings
