@@ -19,6 +19,7 @@ from monitor.times import iso
 _TIMES = {"timestamp", "time", "watermark", "onset", "suspect_since", "labelled_span"}
 _TIMES |= {"start", "end", "since", "until"}
 _PRIVATE = ("seq", "seqs", "last_alert")  # Row numbers, which mean nothing outside the database.
+_PRIVATE += ("gate_rate",)  # Its bounds are a gate's, and would be mistaken for an interval.
 _PROPERTIES = ("severity", "description", "armed", "suspect")  # Written after the fields, where they exist.
 
 

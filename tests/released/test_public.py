@@ -89,7 +89,8 @@ def python_names():
             yield f"python {module.__name__}", name
             yield from members(f"python {module.__name__}.{name}", getattr(module, name))
     rows = [[0.0, 1.0], [1.0, 0.0], [1.0, 1.0]]
-    [verdict, *_] = testing.assert_quality(app="shop", baseline=0.0, dimensions=["context_relevance"])
+    good = {"query": "?", "answer": "Yes.", **{key: {"context_relevance": 1} for key in ("scores", "labels")}}
+    [verdict] = testing.assert_quality([good] * 50, baseline=0.0)
     for name, result in {
         "stats.estimate_rate": stats.estimate_rate([1, 0], [0.9, 0.1], [0.5]),
         "stats.compare_embeddings": stats.compare_embeddings(rows, rows),
