@@ -12,7 +12,9 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from monitor.config import Settings, load_settings
+from monitor.config.evaluators import VERDICT
 from monitor.config.judges import JudgeSettings
+from monitor.evaluators.contract import Assessment, Verdict
 from monitor.events.event import DIMENSIONS, Event, Rejection
 from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judgement, Judges, given_scores
@@ -41,6 +43,27 @@ def score(records: Iterable[Mapping[str, Any]], *, config: Path | str | None = N
 
 
 def scored_lines(
+    records: Iterator[tuple[str, Event | Rejection]], settings: Settings
+) -> Iterator[dict[str, Any]]:
+    if VERDICT not in settings.evaluators.use:
+        return _judged_lines(records, settings)
+    from monitor.evaluators.verdicts import ask_for_verdicts
+
+    read = list(records)  # So that the number of calls can be announced.
+    said = iter(ask_for_verdicts([record for _, record in read if isinstance(record, Event)], settings))
+    lines = _judged_lines(iter(read), settings)
+    return (line | _verdict(next(said) if line["status"] == "scored" else None) for line in lines)
+
+
+def _verdict(assessment: Assessment | None) -> dict[str, Any]:
+    failure = next(iter(assessment.failures.values()), None) if assessment else None
+    verdict = asdict(Verdict.of(assessment)) if assessment and not failure else None
+    if verdict:
+        verdict["unsupported"] = list(verdict["unsupported"])
+    return {"verdict": verdict, "verdict_failure": failure}
+
+
+def _judged_lines(
     records: Iterator[tuple[str, Event | Rejection]], settings: Settings
 ) -> Iterator[dict[str, Any]]:
     own = settings.events.dimensions

@@ -115,8 +115,8 @@ class Audit:
         async with open_evaluators(names, self._settings, steps) as loaded:
             if self._db:
                 assessments.save_steps(self._db, steps)
-            judge = loaded.client.model if loaded.client else None
-            if warning := self_judging(judge, self._settings.evaluators.generator_model, events.values()):
+            generator = self._settings.evaluators.generator_model
+            if warning := self_judging(loaded.model, generator, events.values()):
                 log.warning(warning)
             for evaluator in loaded.evaluators:
                 assessed, expenses[evaluator.name] = await self._assess(loaded, evaluator)

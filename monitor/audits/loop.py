@@ -8,7 +8,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from itertools import chain
 
 from prometheus_client import CollectorRegistry
 from sqlite_utils import Database
@@ -17,25 +16,28 @@ from monitor.audits.agreement import recent_summaries
 from monitor.audits.budget import CapReachedError, SpendingCap
 from monitor.audits.sample import AuditSample
 from monitor.config import Settings
+from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError, MonitorError
-from monitor.evaluators.catalogue import LoadedEvaluators, check_names, open_evaluators, usual_calls
+from monitor.evaluators.catalogue import LoadedEvaluators, check_names, open_evaluators
 from monitor.evaluators.contract import Assessment, Evaluator
 from monitor.evaluators.llm.replies import Usage
 from monitor.evaluators.running import assess_all, redacted, self_judging
 from monitor.events.event import Event
 from monitor.judges.judgement import Score
 from monitor.metrics.evaluators import EvaluatorMetrics
-from monitor.store import assessment_queue, assessments, scores, texts
+from monitor.metrics.status import LiveStatus
+from monitor.store import assessment_queue, assessments, scores, texts, verdicts
 from monitor.store.database import transaction
 from monitor.store.events import settled_seq
 from monitor.store.threaded import StoreThread
-from monitor.times import DAY
+from monitor.times import DAY, clock
 
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 _SECONDS_BETWEEN_SUMMARIES = 30.0
+_FAILURES_IN_A_ROW = 5  # So many say something of the endpoint, and not only of the events.
 _UNREADABLE = "the event lacks a field that the criterion reads"
 
 
@@ -43,15 +45,16 @@ class Auditor:
     """Runs the evaluators in the background. A failure is logged and retried, and never ends the daemon."""
 
     def __init__(
-        self, settings: Settings, registry: CollectorRegistry, *, clock: Callable[[], float] = time.time
+        self,
+        settings: Settings,
+        registry: CollectorRegistry,
+        *,
+        status: LiveStatus | None = None,
+        clock: Callable[[], float] = clock.now,
     ) -> None:
         """Raises InputError for settings that cannot work."""
         options = settings.evaluators
         check_names(options.names, options)
-        if options.endpoint and options.model is None and any(map(usual_calls, options.names)):
-            raise InputError(
-                "set evaluators.model, so that a change of model is never mistaken for one of quality"
-            )
         if options.daily_tokens <= options.max_tokens:
             raise InputError("evaluators.daily_tokens must be above max_tokens, which one reply may take")
         if not settings.store.store_text:
@@ -60,7 +63,7 @@ class Auditor:
             )
         self._settings = settings
         self._clock = clock
-        self._metrics = EvaluatorMetrics(options, registry)
+        self._metrics = EvaluatorMetrics(options, registry, status or LiveStatus())
 
     async def run(self, stop: asyncio.Event) -> None:
         """Ends at once when `stop` is set. Events that were under way stay in the queue."""
@@ -84,7 +87,7 @@ class Auditor:
     async def _follow(self) -> None:
         while True:
             async with self._pause_on_error(), self._open_run() as run:
-                while True:  # An error in this inner loop does not reload the models.
+                while not run.outdated:  # An error in this inner loop does not reload the models.
                     async with self._pause_on_error():
                         if not await run.step(more_to_come=True):
                             await asyncio.sleep(_IDLE_SECONDS)
@@ -96,7 +99,7 @@ class Auditor:
         except Exception as error:
             expected = isinstance(error, MonitorError | sqlite3.OperationalError)
             log.error("second opinions are paused, and will try again: %s", error, exc_info=not expected)
-            self._metrics.up = False
+            self._metrics.set_problem(str(error) if expected else f"unexpected {type(error).__name__}")
             await asyncio.sleep(_RETRY_SECONDS)
 
     @asynccontextmanager
@@ -110,15 +113,18 @@ class Auditor:
             steps = await store.run(assessments.load_steps)
             async with open_evaluators(settings.evaluators.names, settings, steps, budget) as loaded:
                 await store.run(assessments.save_steps, steps)
-                await store.run(self._activate, loaded.evaluators)
-                self._metrics.up = True
+                await store.run(self._activate, loaded)
+                self._metrics.set_problem(None)
                 yield _AuditRun(settings, store, loaded, budget, sample, self._metrics, self._clock)
         finally:
             await asyncio.to_thread(store.close)
 
-    def _activate(self, db: Database, evaluators: Sequence[Evaluator]) -> None:
-        criteria = self._settings.evaluators.criteria
+    def _activate(self, db: Database, loaded: LoadedEvaluators) -> None:
+        criteria, evaluators = self._settings.evaluators.criteria, loaded.evaluators
         with transaction(db):
+            for evaluator in evaluators:
+                if evaluator.name == VERDICT and loaded.model:
+                    verdicts.use(db, verdicts.InUse(loaded.model, evaluator.version))
             assessments.register(db, evaluators)
             scores.activate(db, {e.name: e.version for e in evaluators if e.name in criteria}, self._clock())
 
@@ -137,6 +143,8 @@ class _AuditRun:
     gold_cursor: int = 0  # Each start rereads all gold. Only what failed before is paid for again.
     summarise_at: float = 0.0
     warned: bool = False
+    outdated: bool = False  # The endpoint has begun to serve another model.
+    failures_in_a_row: int = 0
 
     async def step(self, *, more_to_come: bool) -> bool:
         """Draws, then assesses one batch. Returns whether there may be more to do at once."""
@@ -172,10 +180,13 @@ class _AuditRun:
         return bool(seqs)
 
     async def _assess(self, seqs: list[int]) -> None:
-        options = self.settings.evaluators
+        options, client = self.settings.evaluators, self.loaded.client
+        if client and (model := await client.current_model()) != client.model:
+            self.outdated = True
+            raise MonitorError(f"the endpoint now serves {model} in place of {client.model}")
         events = await self.store.run(lambda db: redacted(texts.load_events(db, seqs), self.settings.events))
         if not self.warned and (
-            warning := self_judging(options.model, options.generator_model, events.values())
+            warning := self_judging(self.loaded.model, options.generator_model, events.values())
         ):
             log.warning(warning)
             self.warned = True
@@ -188,12 +199,20 @@ class _AuditRun:
             # A small batch leaves requests idle, which says nothing of the endpoint's speed.
             seconds = (time.monotonic() - started) * min(1, fresh / options.concurrency)
             self.sample.pace.record_cost(fresh, self.loaded.usage - usage, seconds)
-            self.metrics.up = True
         await self.store.run(self._finish, found)
-        for assessment in chain.from_iterable(found.values()):
+        for assessed in found.values():
+            self._observe(assessed, fresh=bool(fresh))
+
+    def _observe(self, assessed: Sequence[Assessment], *, fresh: bool) -> None:
+        for assessment in assessed:
             self.metrics.observe(assessment)
             if not assessment.failures:
                 self.metrics.last_success = self.clock()
+        if fresh:
+            failure = next((reason for each in assessed for reason in each.failures.values()), None)
+            self.failures_in_a_row = count = self.failures_in_a_row + 1 if failure else 0
+            problem = f"the last {count} events could not be assessed: {failure}"
+            self.metrics.set_problem(problem if count >= _FAILURES_IN_A_ROW else None)
 
     async def _assess_with(
         self, evaluator: Evaluator, events: Mapping[int, Event], found: dict[int, list[Assessment]]

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from pydantic import ValidationError
 
 from monitor.config import Settings, load_settings
+from monitor.config.evaluators import VERDICT, EvaluatorSettings
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,6 +52,30 @@ field_option = click.option(
     callback=_as_settings,
     help="The column or path that holds a field, such as query=Frage.  [default: events.fields]",
 )
+
+
+def llm_options(command: Callable[..., None]) -> Callable[..., None]:
+    endpoint = click.option(
+        "--endpoint", metavar="URL", help="Send answers to this OpenAI-compatible LLM, for its verdicts."
+    )
+    model = click.option("--model", metavar="M", help="The LLM's name.  [default: evaluators.model]")
+    return endpoint(model(command))
+
+
+def with_llm(settings: Settings, endpoint: str | None, model: str | None) -> Settings:
+    """The settings as `llm_options` leave them. An endpoint adds `verdict` to the evaluators in use."""
+    options = settings.evaluators
+    use = (*options.use, VERDICT) if endpoint else options.use
+    if model and not (use or options.criteria):
+        raise click.UsageError("--model needs --endpoint")
+    given = {"endpoint": endpoint or options.endpoint, "model": model or options.model, "use": use}
+    try:
+        options = EvaluatorSettings.model_validate(options.model_dump() | given)
+    except ValidationError as error:
+        raise click.UsageError(
+            f"--endpoint: {error.errors()[0]['msg'].removeprefix('Value error, ')}"
+        ) from None
+    return settings.model_copy(update={"evaluators": options})
 
 
 @dataclass

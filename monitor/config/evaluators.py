@@ -11,7 +11,8 @@ from monitor.config.events import check_dimension_names
 
 KEY_VARIABLE = "RAG_MONITOR_LLM_API_KEY"
 CLASSIFIERS = "classifiers"
-BUILT_IN = ("rubric", "ragas", "deepeval", "retrieval", "match", CLASSIFIERS)
+VERDICT = "verdict"
+BUILT_IN = (VERDICT, "rubric", "ragas", "deepeval", "retrieval", "match", CLASSIFIERS)
 
 Shown = Literal["query", "contexts", "answer", "reference"]
 
@@ -46,8 +47,9 @@ class EvaluatorSettings(Section):
     """Second opinions on a sample, from any OpenAI-compatible endpoint. Off until `use` or `criteria` is set.
     The key comes from the environment alone: RAG_MONITOR_LLM_API_KEY."""
 
-    use: tuple[str, ...] = Field(default=(), examples=[["rubric", "retrieval"]])
-    """What the daemon runs: rubric, ragas, deepeval, retrieval, match, or an evaluator that you installed."""
+    use: tuple[str, ...] = Field(default=(), examples=[["verdict", "retrieval"]])
+    """What the daemon runs: verdict, rubric, ragas, deepeval, retrieval, match, or one that you installed.
+    `verdict` enters the estimates and alerts, and is used by `score`, `inspect` and `gate` too."""
 
     criteria: dict[str, Criterion] = Field(
         default={}, examples=[{"politeness": {"description": "The answer is courteous and blames nobody."}}]
@@ -60,7 +62,7 @@ class EvaluatorSettings(Section):
     """Where the texts are sent, after redaction."""
 
     model: str | None = Field(default=None, min_length=1, examples=["my-judge-model"])
-    """The model that judges. `audit` can do without, where the endpoint serves only one."""
+    """The model that judges. It may be left out where the endpoint serves only one."""
 
     generator_model: str | None = Field(default=None, examples=["my-assistant-model"])
     """The model that writes your answers, if events do not name it. You are warned if it is the judge too."""

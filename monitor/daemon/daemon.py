@@ -53,12 +53,12 @@ def _reads_from_workers(settings: Settings) -> bool:
     return "://" in url and KafkaAddress.parse(url).topics == (settings.worker.scores_topic,)
 
 
-def _auditor(settings: Settings, registry: CollectorRegistry) -> "Auditor | None":
+def _auditor(settings: Settings, registry: CollectorRegistry, control: Control) -> "Auditor | None":
     if not settings.evaluators.names:
         return None
     from monitor.audits.loop import Auditor
 
-    return Auditor(settings, registry)
+    return Auditor(settings, registry, status=control.status)
 
 
 class Daemon:
@@ -81,7 +81,7 @@ class Daemon:
         self._registry = CollectorRegistry()
         self._registry.register(StatusCollector(self.control.status, settings.source.apps))
         ProcessCollector(registry=self._registry)
-        self._auditor = _auditor(settings, self._registry)
+        self._auditor = _auditor(settings, self._registry, self.control)
 
     async def run(self, *companions: Callable[[], Loop]) -> None:
         """Runs until `control.stop` is set, or with `once` until all is done. Raises a loop's error."""

@@ -15,6 +15,7 @@ from monitor.evaluators.builtin.geval import GEval, StepBook
 from monitor.evaluators.builtin.match import Match, Retrieval
 from monitor.evaluators.builtin.ragas import Encoders, Ragas
 from monitor.evaluators.builtin.rubric import Rubric
+from monitor.evaluators.builtin.verdict import VerdictEvaluator
 from monitor.evaluators.contract import Evaluator
 from monitor.evaluators.llm.client import NO_ENDPOINT, ChatClient, Meter
 from monitor.evaluators.llm.language_model import LanguageModel
@@ -30,6 +31,10 @@ class LoadedEvaluators:
 
     evaluators: Sequence[Evaluator]
     client: ChatClient | None
+
+    @property
+    def model(self) -> str | None:
+        return self.client.model if self.client else None
 
     @property
     def usage(self) -> Usage:
@@ -69,6 +74,8 @@ async def open_evaluators(
 
 async def _create(name: str, settings: Settings, model: LanguageModel, steps: StepBook) -> Evaluator:
     match name:
+        case VerdictEvaluator.name:
+            return VerdictEvaluator(model, settings)
         case Rubric.name:
             return Rubric(model)
         case Ragas.name:

@@ -76,14 +76,14 @@ async def assess_all(
     events: Mapping[int, Event],
     *,
     concurrency: int,
-    cached: Callable[[list[str]], Awaitable[Mapping[str, Assessment]]],
     done: Callable[[int, str, Assessment], None],
+    cached: Callable[[list[str]], Awaitable[Mapping[str, Assessment]]] | None = None,
 ) -> int:
     """Calls `done` with each event's number, cache key and assessment. Returns how many were made afresh."""
     repeats: dict[str, list[int]] = {}
     for number, event in events.items():
         repeats.setdefault(cache_key(evaluator, event), []).append(number)
-    known = await cached(list(repeats))
+    known = await cached(list(repeats)) if cached else {}
     queue = iter(repeats.items())
 
     async def work() -> None:

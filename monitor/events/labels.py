@@ -1,14 +1,21 @@
-"""Labels as people write them in gold files."""
+"""What a label means, and how people write labels in gold files."""
 
 import difflib
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from monitor.config import Settings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS
 from monitor.events.fields import folded
 from monitor.events.values import BadRecordError, is_blank, kind_of, listed, unpacked
 
+_DEFINITIONS = {
+    CONTEXT_RELEVANCE: "1 if the contexts hold what is needed to answer the query, else 0.",
+    ANSWER_FAITHFULNESS: "1 if the contexts support every claim of the answer, else 0. "
+    "Blank if it claims nothing. The assistant's instructions and the user's own words count as contexts.",
+    ANSWER_RELEVANCE: "1 if the answer addresses the query, rightly or wrongly, else 0.",
+}
 # A spreadsheet saves TRUE and FALSE in its own language.
 _WORDS = {
     **dict.fromkeys(("yes", "y", "true", "t", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), 1),
@@ -24,6 +31,14 @@ _MARKED_DIMENSIONS = _DIMENSIONS | {
 }
 _LONGEST_NAME = 60
 _OBJECT = "labels"
+
+
+def definitions(settings: Settings) -> dict[str, str]:
+    """What a label of 1 means on each dimension, the user's own included."""
+    return _DEFINITIONS | {
+        name: f"1 if this holds, else 0: {description}"
+        for name, description in settings.own_dimensions.items()
+    }
 
 
 def read_label(cell: object, column: str = "the label") -> int | None:

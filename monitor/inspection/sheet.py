@@ -9,10 +9,10 @@ from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.event import Event
 from monitor.events.files.reader import read_rows
-from monitor.events.labels import read_labels
+from monitor.events.labels import definitions, read_labels
 from monitor.events.values import BadRecordError
 from monitor.inspection.judging import Scored
-from monitor.labels.exporting import DRAWN, FROM_A_LOG, REQUEST, Sheet, definitions, request_code
+from monitor.labels.exporting import DRAWN, FROM_A_LOG, REQUEST, Sheet, request_code
 from monitor.labels.messages import field_of
 from monitor.stats import estimate_rate
 from monitor.stats.rates import RateEstimate

@@ -10,9 +10,8 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from monitor.config import Settings
 from monitor.errors import InputError
-from monitor.events.event import DIMENSIONS, Event
+from monitor.events.event import Event
 from monitor.events.files import writing
 from monitor.events.values import BadRecordError
 from monitor.store import label_requests
@@ -20,18 +19,6 @@ from monitor.store.label_requests import DrawableEvent
 
 REQUEST = "request"
 DRAWN, FROM_A_LOG = "r", "log"  # How a request's code starts. No database knows those of `inspect`.
-DEFINITIONS = dict(
-    zip(
-        DIMENSIONS,
-        (
-            "1 if the contexts hold what is needed to answer the query, else 0.",
-            "1 if the contexts support every claim of the answer, else 0. Blank if it claims nothing. "
-            "The assistant's instructions and the user's own words count as contexts.",
-            "1 if the answer addresses the query, rightly or wrongly, else 0.",
-        ),
-        strict=True,
-    )
-)
 
 _REQUEST_CODE = re.compile(r"r(\d{1,18})-[0-9a-f]{8}")
 _TURN = re.compile(r"(?:\A|\n)(user|assistant): ")
@@ -47,14 +34,6 @@ class Sheet:
 
     def code(self, number: int) -> str:
         return request_code(number, self.requests[number].app, self.requests[number].id, self.prefix)
-
-
-def definitions(settings: Settings) -> dict[str, str]:
-    """What a label of 1 means on each dimension, the user's own included."""
-    return DEFINITIONS | {
-        name: f"1 if this holds, else 0: {description}"
-        for name, description in settings.own_dimensions.items()
-    }
 
 
 def request_code(seq: int, app: str, event_id: str, prefix: str = DRAWN) -> str:

@@ -9,19 +9,21 @@ from monitor.config.evaluators import EvaluatorSettings
 from monitor.evaluators.contract import Assessment
 from monitor.evaluators.llm.replies import Usage
 from monitor.evaluators.summary import OUTCOMES, Summary, outcome
+from monitor.metrics.status import LiveStatus
 
 
 class EvaluatorMetrics:
     """The auditor sets the attributes, and a scrape reads memory alone. What is not known is left out."""
 
-    def __init__(self, settings: EvaluatorSettings, registry: CollectorRegistry) -> None:
+    def __init__(self, settings: EvaluatorSettings, registry: CollectorRegistry, status: LiveStatus) -> None:
         self.summaries: Mapping[str, Sequence[Summary]] = {}  # By app.
         self.spent_today: Usage | None = None
         self.probability: float | None = None
         self.pending: int | None = None
-        self.up: bool | None = None
         self.last_success: float | None = None
         self._settings = settings
+        self._status = status
+        self._up: bool | None = None
 
         def counter(name: str, documentation: str, *labels: str) -> Counter:
             return Counter(f"rag_evaluator_{name}", documentation, labels, registry=registry)
@@ -35,6 +37,9 @@ class EvaluatorMetrics:
             for each in OUTCOMES:
                 self._assessments.labels(name, each)
         registry.register(self)
+
+    def set_problem(self, problem: str | None) -> None:
+        self._up, self._status.evaluators_problem = problem is None, problem
 
     def spend(self, usage: Usage) -> None:
         self._calls.inc(usage.calls)
@@ -51,7 +56,7 @@ class EvaluatorMetrics:
             max(spent.calls / settings.daily_calls, spent.tokens / settings.daily_tokens) if spent else None
         )
         for name, documentation, value in [
-            ("up", "0 while the evaluators cannot be loaded or their endpoint cannot be used.", self.up),
+            ("up", "0 while the evaluators cannot be loaded or their endpoint cannot be used.", self._up),
             ("budget_used_ratio", "The share of the nearer daily cap that is spent.", used),
             ("sampling_ratio", "The share of newly scored events that are drawn.", self.probability),
             ("pending_events", "Drawn events that wait for the evaluators.", self.pending),

@@ -11,6 +11,7 @@ from monitor.analysis.snapshot import Snapshot
 @dataclass(slots=True)
 class LiveStatus:
     problems: dict[str, str] = field(default_factory=dict)  # By part. Ready means that there are none.
+    evaluators_problem: str | None = None  # The daemon is ready all the same.
     snapshot: Snapshot | None = None
     findings: Mapping[AlertKey, Finding] = field(default_factory=dict)  # For the alerts that fire.
     counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # By app, then outcome.

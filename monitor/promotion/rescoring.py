@@ -13,7 +13,7 @@ from monitor.judges.card import fingerprint
 from monitor.judges.judgement import Score
 from monitor.stats.draws import rescoring_draw
 from monitor.store import events as stored_events
-from monitor.store import judges, scores, texts
+from monitor.store import judges, scores, texts, verdicts
 from monitor.store.analysis import baselines
 from monitor.store.database import transaction
 from monitor.terminal import progress_bar
@@ -68,7 +68,7 @@ def catch_up(db: Database, candidate: JudgeCandidate, after: int, up_to: int, se
         db, candidate, _even_chances(missed, settings.judges.rescore_events) | dict.fromkeys(labelled, 1.0)
     )
     if candidate.trained_on:
-        events = texts.load_events(db, labelled)
+        events = texts.load_events(db, [*labelled, *verdicts.judged(db)])
         seen = [seq for seq, event in events.items() if fingerprint(event) in candidate.trained_on]
         with transaction(db):
             judges.mark_trained_on(db, candidate.dimension, candidate.version, seen)

@@ -8,12 +8,13 @@ from sqlite_utils import Database
 
 from monitor.config.events import EventSettings
 from monitor.errors import InputError
-from monitor.events.event import Event, Rejection
+from monitor.events.event import ANSWER_FAITHFULNESS, Event, Rejection
 from monitor.events.files.reader import read_events
 from monitor.store import events as stored_events
-from monitor.store import judges, labels, texts
+from monitor.store import judges, labels, texts, verdicts
 
 GOLD_KEPT = 100
+LABELLED_BY = "labelled_by_model"  # The metadata key that marks a row as model-labelled.
 
 
 def read_all(path: Path, settings: EventSettings | None = None) -> list[Event]:
@@ -49,6 +50,21 @@ def training_events(db: Database, dimension: str) -> list[Event]:
         cut = max(0, min(len(own) // 2, len(own) - GOLD_KEPT))
         spared += [event for event in own[:cut] if event.query != own[cut].query]
     return [*_events(db, dimension, judges.side_labels(db, dimension)), *spared]
+
+
+def verdict_events(db: Database, dimension: str) -> list[Event]:
+    """Half of the events that only an LLM has judged. The other half stays in the estimates."""
+    said = verdicts.of_events(db, set(verdicts.judged(db)) - judges.side_labels(db, dimension).keys())
+    rows = []
+    for seq, event in texts.load_events(db, said).items():
+        verdict, metadata = said[seq], {**event.metadata, LABELLED_BY: said[seq].model}
+        if dimension == ANSWER_FAITHFULNESS:
+            # A new redaction rule may have moved the words in the answer that the LLM saw.
+            exact = (each for each in verdict.unsupported if event.answer[each.start : each.end] == each.text)
+            metadata["unsupported_spans"] = [[each.start, each.end] for each in exact]
+        if dimension in verdict.labels and _shuffle_key(event)[-1] % 2:
+            rows.append(replace(event, labels={dimension: verdict.labels[dimension]}, metadata=metadata))
+    return rows
 
 
 def _shuffle_key(event: Event) -> bytes:

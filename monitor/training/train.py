@@ -26,6 +26,7 @@ from monitor.judges.models.deltas import save_delta, save_factors
 from monitor.judges.routing import all_english
 from monitor.training.adapters import add_adapters, learnt
 from monitor.training.calibration import calibrate
+from monitor.training.datasets import LABELLED_BY
 from monitor.training.examples import Example, examples, refusal_examples, split_by_group
 from monitor.training.finetune import FineTuning, Recipe
 
@@ -150,7 +151,9 @@ def train_custom(
     """Returns the new judge's folder, which is named for its version and so never changes."""
     rows = [replace(event, scores={}) for event in events if dimension in event.labels]
     real = [event for event in rows if "synthetic" not in event.metadata]
-    log.info("%s: %d synthetic and %d labelled rows", dimension, len(rows) - len(real), len(real))
+    by_model = sum(LABELLED_BY in event.metadata for event in real)
+    counts = (len(rows) - len(real), by_model, len(real) - by_model)
+    log.info("%s: %d synthetic, %d model-labelled and %d labelled rows", dimension, *counts)
     training, validation = split_by_group(rows, _VALIDATION_SHARE)
     plan = TrainingPlan([training] * epochs, validation, recipe, tuple(map(fingerprint, real)))
     unfinished = settings.folder / f"{dimension}.unfinished"

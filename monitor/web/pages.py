@@ -52,24 +52,31 @@ async def alert_page(request: web.Request) -> web.Response:
     scope, report = await run_view(request, alert_report, asked)
     pipeline = await _pipeline_of(request, scope) if report.about_pipeline else {"pipeline": None}
     drift = (await run_view(request, findings.drift, asked))[1] if report.name == "RagQueryDrift" else None
-    return await page(request, "alert.html", scope=scope, found=report, drift=drift, **pipeline)
+    return await _answers_page(request, "alert.html", scope, found=report, drift=drift, **pipeline)
 
 
 @routes.get("/incident", "read")
 async def incident_page(request: web.Request) -> web.Response:
     asked = read_parameters(IncidentParameters, request.query, strict=False)
     scope, report = await run_view(request, incident_report, asked)
-    return await page(request, "incident.html", scope=replace(scope, app=report.incident.app), found=report)
+    return await _answers_page(
+        request, "incident.html", replace(scope, app=report.incident.app), found=report
+    )
 
 
 @routes.get("/answers", "read")
 async def answers_page(request: web.Request) -> web.Response:
-    return await _answers_page(request, "answers.html", worst_answers, AnswersParameters)
+    asked = read_parameters(AnswersParameters, request.query, strict=False)
+    scope, found = await run_view(request, worst_answers, asked)
+    return await _answers_page(request, "answers.html", scope, asked=asked, found=found)
 
 
 @routes.get("/event", "read")
 async def event_page(request: web.Request) -> web.Response:
-    return await _answers_page(request, "event.html", one_event, EventParameters)
+    scope, found = await run_view(
+        request, one_event, read_parameters(EventParameters, request.query, strict=False)
+    )
+    return await _answers_page(request, "event.html", scope, found=found)
 
 
 @routes.get("/documents", "read")
@@ -137,20 +144,12 @@ async def accept_baseline(visit: Visit) -> web.Response:
     return redirect(link("/baseline", app=scope.app))
 
 
-async def _answers_page(
-    request: web.Request, template: str, view: Callable[..., Any], kind: type[Asked]
-) -> web.Response:
-    """Hides the votes on events that the viewer has yet to label, if the viewer is a known labeller."""
-    asked, caller, person = (
-        read_parameters(kind, request.query, strict=False),
-        request[CALLER],
-        person_of(request),
-    )
-    scope, found = await run_view(request, view, asked)
-    hidden: set[str] = set()
+async def _answers_page(request: web.Request, template: str, scope: Scope, **values: Any) -> web.Response:
+    """Hides the votes and verdicts on events that the viewer, if a known labeller, has yet to label."""
+    caller, person, hidden = request[CALLER], person_of(request), set[str]()
     if caller.may("label") and (person or has_own_token(request)):
         hidden = await request.app[BACKEND].store.run(still_to_label, scope, annotator_name(caller, person))
-    return await page(request, template, scope=scope, asked=asked, found=found, still_to_label=hidden)
+    return await page(request, template, scope=scope, still_to_label=hidden, **values)
 
 
 async def _pipeline_of(request: web.Request, scope: Scope) -> dict[str, Any]:

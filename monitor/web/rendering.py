@@ -13,6 +13,7 @@ from monitor.web import assets, charts, markdown, wording
 from monitor.web.answer_view import answer_view
 from monitor.web.auth.access import CALLER, LOCAL
 from monitor.web.auth.person import person_of
+from monitor.web.routes import BACKEND
 
 _OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -77,6 +78,7 @@ async def page(request: web.Request, template: str, *, status: int = 200, **valu
         "path": request.path,
         "here": request.raw_path,
         "person": person_of(request),
+        "evaluators_problem": request.app[BACKEND].status.evaluators_problem,
     }
 
     def render() -> bytes:

@@ -158,7 +158,7 @@ def test_a_labelled_file_sets_evaluators_beside_the_classifiers(cli, server, mon
     ("arguments", "message"),
     [
         ("events.jsonl", "name an evaluator"),
-        ("events.jsonl --evaluator rubrik", "choose from rubric, ragas"),
+        ("events.jsonl --evaluator rubrik", "choose from verdict, rubric"),
         ("events.jsonl --evaluator rubric", "give --endpoint"),
         ("events.jsonl --evaluator rubric --endpoint localhost:80", "expected a URL"),
         ("events.jsonl --evaluator match --labelled", "leave out FILE"),

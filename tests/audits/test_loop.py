@@ -227,7 +227,6 @@ async def test_a_criterion_follows_the_settings(server, db, db_path):
     [
         ({"use": ["rubrik"]}, "no evaluator"),
         ({"use": ["rubric"], "endpoint": None}, "evaluators.endpoint"),
-        ({"use": ["rubric"], "model": None}, "evaluators.model"),
         ({"use": ["rubric"], "daily_tokens": 100}, "above max_tokens"),
     ],
 )

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from monitor.judges.judgement import Claim, Score
+from tests.evaluators.scripted import ScriptedServer, verdict
 from tests.fakes import FakeJudges
 
 RECORD = {"query": "When?", "contexts": ["At noon."], "answer": "At one."}
@@ -37,6 +38,23 @@ def test_one_line_a_record_in_order_across_batches(cli, judges):
     assert (lines[0]["status"], lines[0]["position"]) == ("rejected", "line 1")
     assert "scores.answer_relevance" in lines[0]["reason"]
     assert (lines[1]["status"], lines[1]["reason"], lines[1]["refusal"]) == ("scored", None, False)
+
+
+def test_an_endpoint_adds_its_verdicts_and_nothing_is_sent_without_one(cli, judges):
+    records = "\n".join(map(json.dumps, [RECORD, {"id": "x"}, RECORD, RECORD | {"answer": "Poison."}]))
+    with ScriptedServer() as server:
+        bad = verdict("Noon.", ["one"], answer_faithfulness="bad")
+        server.answer = lambda prompt: "Hm." if "Poison" in prompt else bad
+        Path("config.toml").write_text(f'[evaluators]\nendpoint = "{server.url}"\nuse = ["rubric"]')
+        assert "verdict" not in printed(cli("score", "-", input=records))[0]
+        assert not server.requests
+        result = cli("score", "-", "--endpoint", server.url, input=records)
+    first, rejected, repeat, failed = printed(result)
+    assert first["verdict"]["unsupported"] == [{"text": "one", "start": 3, "end": 6}]
+    assert (repeat["verdict"], rejected["verdict"], failed["verdict"]) == (first["verdict"], None, None)
+    assert (failed["status"], failed["verdict_failure"]) == ("scored", "the reply is not JSON")
+    assert "in 2 calls" in result.stderr
+    assert len(server.requests) == 2
 
 
 def test_a_null_score_has_its_reason(cli, judges):

@@ -11,6 +11,7 @@ from monitor.config import Settings
 from monitor.evaluators.catalogue import open_evaluators
 
 GRADES = {"reason": "Fine.", "correctness": 5, "completeness": 4, "groundedness": 3, "relevance": 0}
+GOOD = {"context_relevance": "good", "answer_faithfulness": "good", "answer_relevance": "good"}
 USAGE = {"prompt_tokens": 100, "completion_tokens": 20}
 
 
@@ -20,6 +21,10 @@ class Raw:
     body: object = ""
     headers: dict = field(default_factory=dict)
     delay: float = 0.0
+
+
+def verdict(reason="Fine.", unsupported=(), **verdicts):
+    return {"reason": reason, "unsupported": unsupported, "verdicts": GOOD | verdicts}
 
 
 def says(content, *, finish="stop", logprobs=None, usage=USAGE, delay=0.0):

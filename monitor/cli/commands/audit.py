@@ -9,7 +9,7 @@ import click
 
 from monitor.cli.options import Store, config_option, db_option, json_option, with_store
 from monitor.config import Settings, seconds
-from monitor.config.evaluators import CLASSIFIERS
+from monitor.config.evaluators import CLASSIFIERS, VERDICT
 
 if TYPE_CHECKING:
     from monitor.audits.command import AuditResult
@@ -33,8 +33,8 @@ def _in_seconds(_context: click.Context, _option: click.Parameter, duration: str
     "names",
     metavar="NAME",
     multiple=True,
-    help="rubric, ragas, deepeval, retrieval, match, classifiers, a criterion or one that you installed. "
-    "May be repeated.  [default: those in the settings]",
+    help="verdict, rubric, ragas, deepeval, retrieval, match, classifiers, a criterion or one that you "
+    "installed. May be repeated.  [default: those in the settings, or else verdict]",
 )
 @click.option("--endpoint", metavar="URL", help="Any OpenAI-compatible one.  [default: evaluators.endpoint]")
 @click.option("--model", metavar="M", help="The model that judges.  [default: evaluators.model]")
@@ -83,9 +83,9 @@ def command(
 
     store = replace(store, flags={"evaluators.endpoint": endpoint, "evaluators.model": model})
     settings = store.settings
-    names = names or settings.evaluators.names
+    names = names or settings.evaluators.names or ((VERDICT,) if endpoint else ())
     if not names:
-        raise click.UsageError("name an evaluator, such as --evaluator rubric")
+        raise click.UsageError("give an LLM's --endpoint, or name an evaluator, such as --evaluator match")
     if file and (store.path or app or period or labelled):
         raise click.UsageError("--db, --app, --since and --labelled choose from the store: leave out FILE")
     if not file and CLASSIFIERS in names:

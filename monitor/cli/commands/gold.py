@@ -98,8 +98,9 @@ def export_requests(
 
     FILE ends in .xlsx, .csv, .tsv or .jsonl. Without one, CSV goes to stdout.
     """
+    from monitor.events.labels import definitions
     from monitor.labels.draw import LabelSampler
-    from monitor.labels.exporting import WRITERS, Sheet, definitions, writer_for
+    from monitor.labels.exporting import WRITERS, Sheet, writer_for
     from monitor.labels.messages import UNNAMED
     from monitor.labels.record import next_requests
 

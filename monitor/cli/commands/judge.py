@@ -113,6 +113,7 @@ def synth(
 @click.option(
     "--accumulation", type=click.IntRange(min=1), default=1, show_default=True, help="Batches a step."
 )
+@click.option("--no-verdicts", is_flag=True, help="Leave out the LLM's stored verdicts.")
 @_seed_option
 @db_option
 @config_option
@@ -124,19 +125,22 @@ def train(
     epochs: int,
     learning_rate: float,
     accumulation: int,
+    no_verdicts: bool,
     seed: int,
 ) -> None:
-    """Fine-tune judges on labelled FILES and on the database's labels, and print their folders.
+    """Fine-tune judges on labelled FILES and on the database's labels and verdicts, and print their folders.
 
-    At least half of the gold is left alone, for estimates and `judge eval`.
+    At least half of the gold and of the verdicts is left alone, for estimates and `judge eval`.
     """
-    from monitor.training.datasets import read_labelled, training_events
+    from monitor.training.datasets import read_labelled, training_events, verdict_events
 
     settings = store.settings
     events = [event for file in files for event in read_labelled(file, settings.events)]
     wanted = [dimension] if dimension else DIMENSIONS
     if store.path or not files or settings.store.path.is_file():
         events += [event for each in wanted for event in training_events(store.db, each)]
+        if not no_verdicts:
+            events += [event for each in wanted for event in verdict_events(store.db, each)]
     if not (labelled := [each for each in wanted if any(each in event.labels for event in events)]):
         raise InputError(f"nothing to train {dimension or 'a judge'} on: name a file from `judge synth`")
 

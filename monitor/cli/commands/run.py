@@ -10,8 +10,10 @@ from monitor.cli.options import (
     db_option,
     field_option,
     listen_option,
+    llm_options,
     since_option,
     source_option,
+    with_llm,
 )
 from monitor.config import load_settings
 
@@ -28,6 +30,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 @since_option
 @listen_option
 @field_option
+@llm_options
 @click.option("--once", is_flag=True, help="Read to the end, score everything, analyse and exit.")
 def command(
     config: Path | None,
@@ -36,11 +39,13 @@ def command(
     since: str | None,
     listen: str | None,
     fields: dict[str, str],
+    endpoint: str | None,
+    model: str | None,
     once: bool,
 ) -> None:
     """Score events as they come, and export estimates, drift and alerts."""
     flags = {"source.url": source, "store.path": db, "source.since": since, "web.listen": listen}
-    settings = load_settings(config, flags | fields)
+    settings = with_llm(load_settings(config, flags | fields), endpoint, model)
 
     from monitor.daemon.daemon import Daemon
     from monitor.store.database import open_database

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import config_option, field_option
+from monitor.cli.options import config_option, field_option, llm_options, with_llm
 from monitor.config import load_settings
 from monitor.terminal import progress_bar
 
@@ -17,8 +17,11 @@ log = logging.getLogger(__name__)
 @click.command("score")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
 @field_option
+@llm_options
 @config_option
-def command(file: Path, fields: dict[str, str], config: Path | None) -> None:
+def command(
+    file: Path, fields: dict[str, str], endpoint: str | None, model: str | None, config: Path | None
+) -> None:
     """Score each record of a file, with no database.
 
     FILE is JSONL, JSON, CSV, TSV, xlsx or Parquet, and - is standard input. Prints a JSON line for each.
@@ -26,7 +29,7 @@ def command(file: Path, fields: dict[str, str], config: Path | None) -> None:
     from monitor.events.files.reader import read_events
     from monitor.scoring import scored_lines
 
-    settings = load_settings(config, fields)
+    settings = with_llm(load_settings(config, fields), endpoint, model)
     counts: Counter[str] = Counter()
     records = read_events(file, settings.events, strict_labels=False)
     with progress_bar("Scoring", unit="records") as bar:

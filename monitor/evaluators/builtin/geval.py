@@ -12,7 +12,7 @@ from monitor.evaluators.builtin.formulas import expected_grade
 from monitor.evaluators.contract import Assessment
 from monitor.evaluators.llm.client import EndpointError
 from monitor.evaluators.llm.language_model import LanguageModel
-from monitor.evaluators.llm.prompts import TOP_GRADE, Grade, Reason, ThreeLines, asked, expected, retrieved
+from monitor.evaluators.llm.prompts import TOP_GRADE, Grade, Lines, Reason, asked, expected, retrieved
 from monitor.evaluators.llm.replies import ReplyError, Token
 from monitor.events.event import Event
 
@@ -35,7 +35,7 @@ _GRADE_TOKEN = re.compile(r'[\s":]*([0-5])[\s",}]*')
 
 
 class _Plan(BaseModel):
-    steps: ThreeLines
+    steps: Lines
 
 
 class _Verdict(BaseModel):

@@ -15,7 +15,7 @@ from monitor.evaluators.llm.prompts import (
     VERDICTS,
     YES,
     Finding,
-    ThreeLines,
+    Lines,
     asked,
     expected,
     gather_findings,
@@ -47,7 +47,7 @@ class Encoders(Protocol):
 
 
 class _Questions(BaseModel):
-    questions: ThreeLines
+    questions: Lines
     noncommittal: bool
 
 

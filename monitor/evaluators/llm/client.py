@@ -5,10 +5,11 @@ import json
 import logging
 import math
 import os
-import random
 import re
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, Protocol, Self
@@ -29,6 +30,7 @@ from monitor.evaluators.llm.replies import (
     json_format,
     read_reply,
 )
+from monitor.retries import retry
 
 __all__ = ["ChatClient", "EndpointError", "Meter", "Reply", "ReplyError", "Usage"]
 
@@ -52,6 +54,8 @@ _OPTIONAL = {
     "temperature": ("temperature",),
 }
 _TOO_LONG = re.compile(r"context[ _](?:length|size|window)|too long")
+_OVER_THE_LIMIT = "request too large"  # How OpenAI refuses, with 429, more than a minute's quota of tokens.
+_REFUSALS_BEFORE_A_PROBE = 3
 _PROBE = [{"role": "user", "content": "Reply with the word yes."}]
 
 
@@ -93,7 +97,7 @@ class ChatClient:
         key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that no key has")
-        self.model = settings.model
+        self.model = settings.model or ""  # Or, once entered, the only one that the endpoint serves.
         self.usage = Usage()
         self._settings = settings
         self._url = settings.endpoint
@@ -104,20 +108,20 @@ class ChatClient:
         self._resume_at = 0.0  # Retry-After holds back every request, not only the one that met it.
         self._accepted: set[str] = set()  # The keys of the requests that were answered.
         self._is_away = False
+        self._refusals: Counter[int] = Counter()  # How often each prompt has met a busy endpoint.
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(total=seconds(self._settings.timeout)),
             connector=aiohttp.TCPConnector(limit=self._settings.concurrency),
-            proxy=_proxy(self._url),
+            proxy=proxy_for(self._url),
         )
-        if self.model is None:
-            try:
-                self.model = await self._only_model()
-            except BaseException:
-                await self._session.close()
-                raise
+        try:
+            self.model = await self.current_model()
+        except BaseException:
+            await self._session.close()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -139,37 +143,42 @@ class ChatClient:
             wanted["response_format"] = json_format(schema)
         if logprobs:
             wanted |= {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
+        prompt = " ".join(message["content"] for message in messages)
         async with self._slots:
             try:
                 reply = await self._send(wanted, 0 if self._is_away else self._settings.retries)
             except _TransientError as error:
-                if await self._is_outage(error):
+                if await self._is_outage(error, hash(prompt)):
                     self._is_away = True
                     raise EndpointError(f"{self._url}: {error}") from None
                 raise ReplyError(str(error)) from None
-        check_prompt_was_read(reply, " ".join(message["content"] for message in messages))
+        self._refusals.pop(hash(prompt), None)
+        check_prompt_was_read(reply, prompt)
         return reply
 
     async def _send(self, wanted: Mapping[str, Any], retries: int) -> Reply:
-        failures = 0
-        while True:
-            await self._wait_for_the_endpoint()
-            try:
-                return await self._metered(self._request(wanted))
-            except _OptionDroppedError:
-                continue
-            except _TransientError:
-                if failures == retries:
-                    raise
-            if self._resume_at <= time.monotonic():
-                backoff = min(_FIRST_BACKOFF_SECONDS * 2**failures, _LONGEST_WAIT_SECONDS)
-                await asyncio.sleep(backoff * random.uniform(0.5, 1))
-            failures += 1
+        async def attempt() -> Reply:
+            while True:
+                await self._wait_for_the_endpoint()
+                with suppress(_OptionDroppedError):
+                    return await self._metered(self._request(wanted))
 
-    async def _is_outage(self, error: _TransientError) -> bool:
-        if not self._meter or isinstance(error, _BusyError):
-            return bool(self._meter) or isinstance(error, _UnreachableError)
-        try:  # One event may crash a server or outlast the timeout. A trivial request tells which it is.
+        return await retry(
+            attempt,
+            lambda error: isinstance(error, _TransientError),
+            pauses=(_FIRST_BACKOFF_SECONDS, _LONGEST_WAIT_SECONDS),
+            attempts=1 + retries,
+        )
+
+    async def _is_outage(self, error: _TransientError, prompt: int) -> bool:
+        """One event may crash a server, outlast the timeout or pass a quota. A trivial request tells."""
+        if isinstance(error, _UnreachableError) or not self._meter:
+            return isinstance(error, _UnreachableError)
+        if isinstance(error, _BusyError):
+            self._refusals[prompt] += 1
+            if self._refusals[prompt] < _REFUSALS_BEFORE_A_PROBE:
+                return True
+        try:
             await self._send({"messages": _PROBE}, retries=0)
         except ReplyError as again:
             return isinstance(again, _TransientError)
@@ -232,6 +241,8 @@ class ChatClient:
         """Bodies are searched but never shown, as they may quote the request or the key."""
         said = body.decode(errors="replace").casefold()
         answered = f"the endpoint answered {status}"
+        if status == HTTPStatus.TOO_MANY_REQUESTS and _OVER_THE_LIMIT in said:
+            return ReplyError(f"{answered}: the event is too large for the account's limit on tokens")
         if status in _WORTH_A_RETRY or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             self._resume_at = max(self._resume_at, time.monotonic() + retry_after(headers, time.time()))
             return _BusyError(answered) if status in _BUSY else _TransientError(answered)
@@ -256,15 +267,22 @@ class ChatClient:
         parts = urlsplit(self._url)
         return parts._replace(path=f"{parts.path}/{route}").geturl()
 
-    async def _only_model(self) -> str:
+    async def current_model(self) -> str:
+        """The model of the settings, or else the only one that the endpoint serves now."""
+        if self._settings.model:
+            return self._settings.model
         try:
             async with self._session.get(self._address("models"), allow_redirects=False) as response:
+                if response.status in _WORTH_A_RETRY or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                    raise EndpointError(f"{self._url}: the endpoint answered {response.status}")
                 names = [str(model["id"]) for model in (await response.json(content_type=None))["data"]]
-        except (TimeoutError, aiohttp.ClientError, ValueError, KeyError, TypeError):
+        except (TimeoutError, aiohttp.ClientError) as error:
+            raise EndpointError(f"{self._url}: cannot connect ({type(error).__name__})") from None
+        except (ValueError, KeyError, TypeError):
             names = []
         if len(names) > 1:
             raise InputError(f"{self._url} serves several models, such as {names[0]}: name one with --model")
-        if not names:
+        if not names and not self.model:
             log.warning(
                 "%s lists no model: name it with --model, so that a change of model is noticed", self._url
             )
@@ -290,7 +308,7 @@ def _key_header(url: str, key: str) -> dict[str, str]:
     return {"api-key": key} if is_azure else {"Authorization": f"Bearer {key}"}
 
 
-def _proxy(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     if parts.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(parts.netloc):
         return None

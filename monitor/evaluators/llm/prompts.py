@@ -16,7 +16,6 @@ from monitor.events.event import Event
 TOP_GRADE = 5
 YES, NO, UNSURE = "yes", "no", "unsure"
 _RECENT_TURNS = 6
-_BYTES_A_STATEMENT = 30  # Few texts hold a fact every five words, so more statements are a model that loops.
 
 SPLIT = (
     "Rewrite the text as a list of short statements. Each holds one fact and can be understood alone, so "
@@ -33,9 +32,12 @@ def _bare_number(value: object) -> object:
     return value
 
 
+def _readable(text: str) -> str:
+    return text.encode(errors="replace").decode().replace("&lt;", "<").strip()
+
+
 def _as_logged(texts: list[str]) -> list[str]:
-    readable = (text.encode(errors="replace").decode().replace("&lt;", "<").strip() for text in texts)
-    return [text for text in readable if text]
+    return list(filter(None, map(_readable, texts)))
 
 
 Grade = Annotated[
@@ -44,13 +46,12 @@ Grade = Annotated[
     BeforeValidator(_bare_number),
     WithJsonSchema({"type": "integer", "enum": list(range(TOP_GRADE + 1))}),
 ]
-Reason = Annotated[str, BeforeValidator(lambda reason: str(reason or ""))]  # Accepts any value.
+Reason = Annotated[str, BeforeValidator(lambda reason: _readable(str(reason or "")))]  # Accepts any value.
 Lines = Annotated[list[str], AfterValidator(_as_logged)]
 
-# The bound stops a small model from going on for ever. A reply with another number is still taken.
-ThreeLines = Annotated[
-    Lines, WithJsonSchema({"type": "array", "items": {"type": "string"}, "minItems": 3, "maxItems": 3})
-]
+
+class _Statements(BaseModel):
+    statements: Lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,15 +82,8 @@ def expected(event: Event) -> str | None:
 async def statements(model: LanguageModel, event: Event, text: str) -> list[str]:
     if not text.strip():
         return []
-    shape = _statement_shape(2 + len(text.encode()) // _BYTES_A_STATEMENT)
-    reply: Any = await model.ask(SPLIT, asked(event) | {"text": text}, shape)
+    reply = await model.ask(SPLIT, asked(event) | {"text": text}, _Statements)
     return list(dict.fromkeys(reply.statements))
-
-
-@cache
-def _statement_shape(most: int) -> type[BaseModel]:
-    schema = {"type": "array", "items": {"type": "string"}, "maxItems": most}
-    return create_model("Statements", statements=(Annotated[Lines, WithJsonSchema(schema)], ...))
 
 
 async def verdicts(

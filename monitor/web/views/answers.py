@@ -12,9 +12,10 @@ from sqlite_utils import Database
 
 from monitor.analysis.cases.export import Format, Names, records
 from monitor.analysis.cases.selection import EVENTS_READ, Filters, select
+from monitor.evaluators.contract import Verdict
 from monitor.events.event import Event, Turn
 from monitor.judges.judgement import Score
-from monitor.store import browsing, labels, texts
+from monitor.store import browsing, labels, texts, verdicts
 from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
 from monitor.store.browsing import GivenLabel
@@ -78,6 +79,7 @@ class Answer:
     cost: float | None
     texts: Texts | None  # None once they have expired, or if they were never stored.
     scores: Mapping[str, Score]
+    verdict: Verdict | None = None
     labels: list[GivenLabel]
     comments: dict[str, str]  # What people wrote beside their labels, by annotator.
     repeats: int = 1  # How many listed events have this question and score.
@@ -133,6 +135,7 @@ def load_answers(db: Database, seqs: Sequence[int]) -> dict[int, Answer]:
         browsing.judgements(db, seqs),
     )
     feedback, latency, cost = (reported.of_events(db, seqs, figure) for figure in get_args(reported.Figure))
+    said = verdicts.of_events(db, seqs)
     return {
         seq: Answer(
             app=row.app,
@@ -150,6 +153,7 @@ def load_answers(db: Database, seqs: Sequence[int]) -> dict[int, Answer]:
             cost=cost.get(seq),
             texts=Texts.of(events[seq]) if seq in events else None,
             scores=scores.get(seq, {}),
+            verdict=said.get(seq),
             labels=browsing.labels_on(db, row.app, row.id),
             comments={
                 name: said

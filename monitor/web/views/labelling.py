@@ -10,9 +10,9 @@ from sqlite_utils import Database
 from monitor.config import Settings
 from monitor.config.analysis import Guideline
 from monitor.errors import InputError
+from monitor.events.labels import definitions
 from monitor.events.redaction import Redactor
 from monitor.labels.dimensions import dimensions
-from monitor.labels.exporting import definitions
 from monitor.labels.serving import Desk
 from monitor.store import labels, texts
 from monitor.web.auth.access import RefusalError

@@ -28,6 +28,7 @@ class Rejected:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pipeline:
     problems: list[str]
+    evaluators_problem: str | None
     catching_up: bool
     counts: Mapping[str, Mapping[str, int]]  # By app, then outcome.
     lag: Mapping[str, int]
@@ -51,6 +52,7 @@ async def pipeline_state(request: web.Request, app: str | None = None) -> Pipeli
     status = request.app[BACKEND].status  # Read here on the event loop, which is the thread that changes it.
     return Pipeline(
         problems=list(status.problems.values()),
+        evaluators_problem=status.evaluators_problem,
         catching_up=status.catching_up,
         counts={
             name: counts.once_each(stored) for name, stored in status.counts.items() if app in (None, name)
