@@ -10,7 +10,7 @@ from sqlite_utils import Database
 from monitor.analysis.results import Estimate
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.wording import describe
-from monitor.judges.judgement import Claim
+from monitor.judges.judgement import Claim, Words
 from monitor.store.analysis.results import Point
 from monitor.store.intake import counts
 from monitor.times import iso
@@ -30,7 +30,7 @@ def to_json(value: Any) -> Any:
             share = value.answered_faithfully
             bounds = share and dict(zip(("value", "low", "high"), share, strict=True))
             return _record(_fields(value) | {"answered_faithfully": bounds, "description": describe(value)})
-        case Claim():  # Its start and end are positions in a text.
+        case Claim() | Words():  # Their start and end are positions in a text.
             return asdict(value)
         case Point():
             return _record(value._asdict())

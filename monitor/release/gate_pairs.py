@@ -1,6 +1,6 @@
 """The gate on two runs over the same questions, which needs no labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +10,13 @@ from monitor.analysis.estimates.label_arrays import clusters_of
 from monitor.analysis.wording import counted
 from monitor.config import Settings
 from monitor.config.analysis import AnalysisSettings
+from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DEFAULT_APP, DIMENSIONS, Event
 from monitor.judges.text.answers import read_answer
 from monitor.release.gate import Criteria, Failure, GateResult, inconclusive, rules_out
 from monitor.release.gate_files import Records, Scorer, read_all
+from monitor.release.pair_verdicts import ask_about_changes, with_verdicts
 from monitor.release.pairing import Pairing, pair_up, question
 from monitor.stats.comparison import Difference
 from monitor.stats.paired import WEAK_JUDGE, Change, Run, judged_change, labelled_change
@@ -25,9 +27,7 @@ _RISK = 0.1  # How often the fall that must be ruled out may pass.
 _MOVED = 0.2  # A question is listed as worse or better if its score moved by this much.
 _SHOWN, _QUERY_LENGTH = 5, 100
 _OF_THE_ANSWER = (ANSWER_FAITHFULNESS, ANSWER_RELEVANCE)
-_JUDGE_ALONE = (
-    f"This rests on the judge alone, so the interval allows that it saw only {WEAK_JUDGE:.0%} of the change"
-)
+_JUDGE_ALONE = "This rests on {judge} alone, so the interval allows that it saw only {seen:.0%} of the change"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +36,7 @@ class Moved:
     query: str
     old: float | None  # None for a refusal or a missing score.
     new: float | None
+    reason: str | None = None  # The LLM's, on the new answer.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +46,8 @@ class PairedResult(GateResult):
     change: Difference | None  # None if neither run has a score.
     confidence: float  # That of the change's interval.
     labels: int  # How many labels correct the change. With none, it rests on the judge alone.
+    model: str | None  # The LLM, if its verdicts took the place of scores.
+    seen: float  # The least share of the true change that `change` is taken to show.
     missing: dict[str, int]  # Refusals and missing scores in the "old" and the "new" run.
     worse: tuple[Moved, ...]
     better: tuple[Moved, ...]
@@ -53,7 +56,8 @@ class PairedResult(GateResult):
         heading, *findings = GateResult.lines(self)
         yield heading
         if self.change:
-            basis = f"It is corrected by {self.labels:,} labels" if self.labels else _JUDGE_ALONE
+            alone = _JUDGE_ALONE.format(judge=_one_line(self.model or "the judge"), seen=self.seen)
+            basis = f"It is corrected by {self.labels:,} labels" if self.labels else alone
             yield f"  The share of good answers changed by {_with_interval(self.change, self.confidence)}."
             yield f"  {basis}."
             if any(self.missing.values()):
@@ -68,6 +72,8 @@ class PairedResult(GateResult):
             for each in moved[:_SHOWN]:
                 old, new = ("none" if score is None else f"{score:.2f}" for score in (each.old, each.new))
                 yield f"    {old} to {new}  {_one_line(each.id)}  {_one_line(each.query)}"
+                if each.reason:
+                    yield f"      {_one_line(each.reason, 2 * _QUERY_LENGTH)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +105,16 @@ def run_paired_gate(
     dimensions = criteria.gated(settings.analysis, "", known, set(known))
     runs, warnings = _score(pairing, dimensions, Scorer(settings))
     clusters = clusters_of([(event.conversation_id, question(event)) for event in pairing.old])
-    verdicts = compare_runs(runs, clusters, settings.analysis, criteria.strict)
+    changed = ask_about_changes(pairing, settings) if VERDICT in settings.evaluators.use else {}
+    said = {row: pair for row, pair in changed.items() if not any(each.failures for each in pair)}
+    by_llm = [
+        with_verdicts(*pair, changed, name) for name, pair in zip(dimensions, runs, strict=True) if said
+    ]
+    verdicts = compare_runs([*by_llm, *runs], clusters, settings.analysis, criteria.strict)
+    if by_llm:
+        runs, verdicts = by_llm, list(map(_unless_the_judge_objects, verdicts, verdicts[len(runs) :]))
+    model = next((new.metadata["model"] for _, new in said.values()), None)
+    reasons = {row: new.metadata["reason"] for row, (_, new) in said.items()}
     verdicts = [_with_unchecked(each, pairing, lost, settings.analysis.margin, criteria) for each in verdicts]
     results = [
         PairedResult(
@@ -113,9 +128,11 @@ def run_paired_gate(
             change=verdict.change,
             confidence=verdict.confidence,
             labels=verdict.labels,
+            model=model if after.seen > WEAK_JUDGE else None,
+            seen=1.0 if verdict.labels else after.seen,
             missing={"old": int((~before.scored).sum()), "new": int((~after.scored).sum())},
-            worse=_moved(pairing.new, before, after, -1),
-            better=_moved(pairing.new, before, after, 1),
+            worse=_moved(pairing.new, before, after, -1, reasons),
+            better=_moved(pairing.new, before, after, 1, reasons),
         )
         for dimension, (before, after), verdict in zip(dimensions, runs, verdicts, strict=True)
     ]
@@ -180,6 +197,15 @@ def _verdict(
         failures.append(Failure("strict", f"it may have fallen {beyond}"))
     failures = failures or _inconclusive(least, settings, corrected)
     return Verdict(change, confidence, sum(labels) * corrected, tuple(failures), worst)
+
+
+def _unless_the_judge_objects(by_llm: Verdict, by_scores: Verdict) -> Verdict:
+    """An LLM may be blind to a kind of fault, so a fall that the classifier proves stands."""
+    if any(each.cause == "regressed" for each in by_llm.failures):
+        return by_llm
+    proved = (each.message for each in by_scores.failures if each.cause == "regressed")
+    failures = tuple(Failure("regressed", f"by the classifier's scores, {each}") for each in proved)
+    return replace(by_llm, failures=failures or by_llm.failures)
 
 
 def _inconclusive(change: Change, settings: AnalysisSettings, corrected: bool) -> list[Failure]:
@@ -285,18 +311,26 @@ def _pairing_warnings(pairing: Pairing) -> Iterator[str]:
             yield f"left out {counted(len(events), 'unpaired row')} of the {name} file, such as {shown}"
 
 
-def _moved(events: Sequence[Event], old: Run, new: Run, direction: int) -> tuple[Moved, ...]:
+def _moved(
+    events: Sequence[Event], old: Run, new: Run, direction: int, reasons: Mapping[int, str]
+) -> tuple[Moved, ...]:
     """The questions whose scores moved that way, furthest first."""
     moves = direction * (np.nan_to_num(new.scores) - np.nan_to_num(old.scores))
     return tuple(
         Moved(
             events[row].id,
             events[row].query,
-            *(None if np.isnan(run.scores[row]) else float(run.scores[row]) for run in (old, new)),
+            _score_of(old, row),
+            _score_of(new, row),
+            reasons.get(row),
         )
-        for row in np.argsort(-moves, kind="stable")
+        for row in np.argsort(-moves, kind="stable").tolist()
         if moves[row] >= _MOVED
     )
+
+
+def _score_of(run: Run, row: int) -> float | None:
+    return None if np.isnan(run.scores[row]) else float(run.scores[row])
 
 
 def _with_interval(change: Difference, confidence: float) -> str:
@@ -304,7 +338,7 @@ def _with_interval(change: Difference, confidence: float) -> str:
     return f"{value} points ({100 * confidence:.3g}% interval: {low} to {high})"
 
 
-def _one_line(text: str) -> str:
+def _one_line(text: str, length: int = _QUERY_LENGTH) -> str:
     """Users' text without the control characters that a terminal or a CI log would act on."""
     words = "".join(each if each.isprintable() else " " for each in text).split()
-    return " ".join(words)[:_QUERY_LENGTH]
+    return " ".join(words)[:length]

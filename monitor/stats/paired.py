@@ -12,6 +12,7 @@ from monitor.stats.rates import Floats, variance_of_mean
 
 # Without labels the judge's skill is unknown. One of AUROC 0.8 shows this share of a change to `_turned`.
 WEAK_JUDGE = 0.4
+FAIR_LLM = 0.6  # That of an LLM that finds 70% of bad answers, and passes 90% of good ones.
 
 _PASS_MARK, _LOW_SCORES = 0.6, 0.2
 _LEAST_UNIT = 0.05
@@ -24,6 +25,7 @@ class Run:
 
     scores: Floats
     labels: Floats
+    seen: float = WEAK_JUDGE  # The least share of a true change that the scores are taken to show.
 
     @property
     def scored(self) -> NDArray[np.bool_]:
@@ -34,7 +36,7 @@ class Run:
         return self.scored & ~np.isnan(self.labels)
 
     def where(self, kept: NDArray[np.bool_]) -> "Run":
-        return Run(self.scores[kept], self.labels[kept])
+        return Run(self.scores[kept], self.labels[kept], self.seen)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +77,7 @@ def judged_change(old: Run, new: Run, clusters: NDArray[np.intp], *, missing_is_
             alone = run.scored & ~both
             turned[alone] = side * _turned(partners, run.scores[alone], usual).mean(axis=0)
     variance = variance_of_mean(turned, np.ones(len(turned)), clusters)
-    return Change(float(turned.mean()), variance, len(np.unique(clusters)), WEAK_JUDGE)
+    return Change(float(turned.mean()), variance, len(np.unique(clusters)), new.seen)
 
 
 def _turned(old: Floats, new: Floats, usual: Floats) -> Floats:

@@ -98,7 +98,7 @@ def _read_as_a_labeller(db_path):
     with pages_alone(db_path) as client:
         assert "judge: " in client.get("/event?id=e0").words
         assert "The <b>30</b> is made up. Unsupported: 30 days" in client.get("/answers").words
-        assert client.get("/v1/event?id=e0").json["verdict"]["labels"][ANSWER_FAITHFULNESS] == 0
+        assert client.get("/v1/event?id=e0").json["verdict"]["unsupported"][0]["start"] == 9
         cookie = client.submit("/label/name", {"annotator": "a", "app": "default"}).headers["Set-Cookie"]
         person = {"headers": {"Cookie": cookie.partition(";")[0]}}
         for path in ("/label", "/event?id=e0", "/answers"):

@@ -13,6 +13,7 @@ from monitor.release.gate_pairs import compare_runs
 from monitor.release.pairing import pair_up
 from monitor.stats.paired import Run, labelled_change
 from monitor.testing import GateWarning, assert_quality
+from tests.evaluators.scripted import ScriptedServer, verdict
 from tests.fakes import FakeJudges, make_event
 from tests.release.test_gate import write
 
@@ -43,6 +44,33 @@ def gate(cli):
         return found | by_name | {"failed": failed, "text": cli("gate", *files).stdout}
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("score", "reply", "cause"),
+    [
+        (0.9, verdict("It is not blue.", answer_faithfulness="bad"), "regressed"),
+        (0.9, verdict(), None),
+        (0.1, verdict(), "regressed"),
+        (0.9, "Nonsense.", None),
+        (0.1, "Nonsense.", "regressed"),
+    ],
+)
+def test_an_llm_judges_what_changed_and_hides_nothing_that_the_scores_show(gate, score, reply, cause):
+    def change(number):
+        return {"answer": "It is blue.", "score": score} if number < 20 else {"answer": "Red.", "score": 0.91}
+
+    with ScriptedServer() as server:
+        server.answer = lambda prompt: reply if "blue" in prompt else verdict()
+        found = gate(rows(lambda number: number < 25 and change(number)), rows(), "--endpoint", server.url)
+    assert len(server.requests) == 2 * 2 * 25  # The fixture runs it twice.
+    result = found[FAITHFULNESS]
+    assert ([each["cause"] for each in result["failures"]], result["model"]) == (
+        [cause] * bool(cause),
+        "judge",
+    )
+    assert "rests on judge alone" in found["text"]
+    assert ("It is not blue." in found["text"]) == ("not blue" in str(reply))
 
 
 def test_a_fall_fails_and_shows_the_change_and_the_questions(gate):

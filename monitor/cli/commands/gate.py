@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, config_option, db_option, json_option
+from monitor.cli.options import EXISTING_FILE, config_option, db_option, json_option, llm_options, with_llm
 
 _SHARE = click.FloatRange(0, 1)
 
@@ -34,6 +34,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--app", help="Only this app.")
 @click.option("--variant", help="Only this variant.")
 @click.option("--window", help="Of the database.  [default: the longest]")
+@llm_options
 @config_option
 @db_option
 @json_option
@@ -49,6 +50,8 @@ def command(
     app: str | None,
     variant: str | None,
     window: str | None,
+    endpoint: str | None,
+    model: str | None,
     config: Path | None,
     db: Path | None,
     as_json: bool,
@@ -59,6 +62,7 @@ def command(
     With FILE, --db lends the database's labels and baseline.
 
     With --against, it compares FILE's answers with those of the other file, question by question.
+    With --endpoint too, an LLM judges the answers that differ.
     """
     from monitor.analysis.to_json import to_json
     from monitor.config import load_settings
@@ -66,7 +70,9 @@ def command(
     from monitor.release.gate_files import run_gate
     from monitor.release.gate_pairs import run_paired_gate
 
-    settings = load_settings(config, {"analysis.margin": margin})
+    if endpoint and not against:
+        raise click.UsageError("--endpoint goes with --against: a database has the verdicts that `run` got")
+    settings = with_llm(load_settings(config, {"analysis.margin": margin}), endpoint, model)
     criteria = Criteria(
         app=app,
         variant=variant,
