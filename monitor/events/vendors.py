@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from monitor.config.events import EventField
+from monitor.events.content.shapes import has_text
 from monitor.events.fields import NAMES, FieldFinder, first_at, folded, follow
 from monitor.events.values import BadRecordError, unpacked
 
@@ -110,9 +111,10 @@ VENDORS = (
         {"query": "request_body", "answer": "response_body"},
     ),
 )
-# The key under which a log driver or a connector keeps the line: Docker and Fluent Bit, CloudWatch and
-# Vector, Google Cloud Logging, Elasticsearch, and Kafka Connect.
+# The key under which a log driver or a connector keeps the line: Docker and Fluent Bit, CloudWatch,
+# Vector and Filebeat, Google Cloud Logging, Elasticsearch, and Kafka Connect.
 ENVELOPES = ("log", "message", "jsonPayload", "textPayload", "_source", "payload")
+_SHIPPERS = {"input": {"type"}, "log": {"file", "offset"}, "@metadata": {"beat"}}
 
 _MARKED = [(each, {path.split(".")[0] for path in each.marks.split()}) for each in VENDORS if each.marks]
 _MARK_KEYS = {key for _, keys in _MARKED for key in keys}
@@ -122,7 +124,10 @@ _CITATIONS = [path.split(".") for vendor in VENDORS for path in vendor.citations
 
 def without_envelope(record: Any, finder: FieldFinder) -> Any:
     """The line that a log driver wrapped, with the fields that stood beside it."""
-    while isinstance(record, Mapping) and (key := next((key for key in ENVELOPES if key in record), None)):
+    while isinstance(record, Mapping) and any(key in record for key in ENVELOPES):
+        record = _without_shippers_fields(record) if "@timestamp" in record else record
+        if not (key := next((key for key in ENVELOPES if key in record), None)):
+            break
         if finder.find(record).keys() & {"query", "answer"} or any(vendors_of(record)):
             break
         if not isinstance(line := unpacked(record[key]), Mapping):
@@ -132,6 +137,20 @@ def without_envelope(record: Any, finder: FieldFinder) -> Any:
         logged = {"created_at": record["time"]} if "time" in record else {}
         record = logged | {name: each for name, each in record.items() if name != key} | dict(line)
     return record
+
+
+def _without_shippers_fields(record: Mapping[str, Any]) -> dict[str, Any]:
+    """In Filebeat's and Logstash's records, these only say where the line was read."""
+    return {
+        name: each
+        for name, each in record.items()
+        if not (
+            name in _SHIPPERS
+            and isinstance(each, Mapping)
+            and not _SHIPPERS[name].isdisjoint(each)
+            and not has_text(each)
+        )
+    }
 
 
 def vendors_of(record: Mapping[str, Any]) -> Iterator[Vendor]:

@@ -69,6 +69,7 @@ def test_a_system_message_keeps_its_other_words(sources, own):
         "Please summarise the following documents\nthat I sent you last week",
         "Summarise the following documents:\n\nThe roof leaks in winter.\n\nThe door does not close.",
         "Context: Last week I borrowed a book and lost it.\nQuestion: What does that cost?",
+        "Context: Our club moved here last year.\nQuestion: Can we rent a room?",
         "<context>Last week I borrowed a book and lost it.</context>\nWhat does that cost?",
         "This fails to import:\n<document>\n<title>Annual report of the club</title>\n</document>\nWhy?",
         "Which of the following documents are needed?\n\n- a valid passport\n- a recent gas bill",
@@ -77,6 +78,11 @@ def test_a_system_message_keeps_its_other_words(sources, own):
 )
 def test_a_persons_own_words_are_left_alone(query):
     assert texts(parse({"query": query, "answer": ANSWER})) == (query, None, ANSWER)
+
+
+def test_a_source_may_say_we():
+    event = parse({"query": "Context: We open at noon.\nQuestion: When do you open?", "answer": ANSWER})
+    assert (event.query, event.contexts) == ("When do you open?", ("We open at noon.",))
 
 
 @pytest.mark.parametrize(

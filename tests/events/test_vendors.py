@@ -59,6 +59,13 @@ GEMINI = {
     "content": {"role": "model", "parts": [{"text": ANSWER}]},
     "groundingMetadata": {"groundingChunks": [{"retrievedContext": chunk} for chunk in each("text")]},
 }
+FILEBEAT = {
+    "@timestamp": "2026-01-31T09:30:00.000Z",
+    "@metadata": {"beat": "filebeat", "type": "_doc"},
+    "log": {"offset": 0, "file": {"path": "/var/log/rag.jsonl"}},
+    "input": {"type": "filestream"},
+    "ecs": {"version": "8.0.0"},
+}
 SAME = {
     "bedrock-stream": bedrock(
         {"messages": [{"role": "user", "content": [*SEARCH_RESULTS, {"type": "text", "text": QUERY}]}]},
@@ -150,6 +157,9 @@ SAME = {
     },
     "fluent-bit": {"kubernetes": {"pod_name": "a"}, "log": RECORD},
     "cloudwatch-around-docker": {"logStreamName": "a", "message": json.dumps({"log": json.dumps(RECORD)})},
+    "filebeat": FILEBEAT | {"message": json.dumps(RECORD)},
+    "filebeat-in-elasticsearch": {"_source": FILEBEAT | {"message": json.dumps(RECORD)}},
+    "filebeat-with-its-json-parser": FILEBEAT | RECORD,
     "cloud-logging": {"severity": "INFO", "jsonPayload": RECORD},
     "tools-that-were-used": RECORD | {"answer": {"text": ANSWER, "tool_calls": [CALL]}},
     "final-result": RECORD

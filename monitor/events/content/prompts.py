@@ -61,6 +61,7 @@ _ORDER = re.compile(
 )
 _FOR_A_QUESTION = re.compile("question|answer", re.IGNORECASE)
 _FIRST_PERSON = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y )")
+_WE = re.compile(r"\b(?:[Ww]e|[Oo]ur)\b")
 _SENTENCE_END = re.compile(r"[.!?](?!\w)|[。！？।]")
 _LONGEST_TITLE = 100
 _ASKS = re.compile("[?？]")
@@ -81,7 +82,9 @@ class Stuffed:
         if self.is_certain or self.overlaps(known):
             return True
         first, *rest = self.sources
-        is_personal = not rest and _FIRST_PERSON.search(first) and not _ASKS.search(first)
+        # A company's documents say "we" too, but then the question says "you" or "I".
+        is_own = _FIRST_PERSON.search(first) or (_WE.search(first) and _WE.search(self.question))
+        is_personal = not rest and is_own and not _ASKS.search(first)
         return not (has_others or is_personal) and any(map(is_passage, self.sources))
 
     def besides(self, contexts: Sequence[str]) -> list[str]:
