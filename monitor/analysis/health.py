@@ -71,7 +71,8 @@ def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: F
     )
 
 
-def what_fell(incident: Incident) -> str:
+def what_fell(incident: Incident, quoted: Callable[[str], str] = str) -> str:
+    """`quoted` is applied to what came from the events."""
     lead = incident.lead
     names = [
         name.replace("_", " ") for name in dict.fromkeys([incident.dimension, *incident.dimensions]) if name
@@ -80,7 +81,7 @@ def what_fell(incident: Incident) -> str:
         said = _RISES.get(lead.measure) or ALERT_TYPES[lead.name].headline.lower()
     else:
         said = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]])) + " fell"
-    return f"{said} in {lead.segment.replace('=', ' ', 1)}" if lead.segment else said
+    return f"{said} in {quoted(lead.segment.replace('=', ' ', 1))}" if lead.segment else said
 
 
 def certainty(incident: Incident) -> str:
@@ -91,9 +92,11 @@ def certainty(incident: Incident) -> str:
     return "The judges' scores show it, and labels have not confirmed it."
 
 
-def blame(incident: Explained) -> str:
+def blame(incident: Explained, quoted: Callable[[str], str] = str) -> str:
     top = (
-        f"The top suspect is {incident.suspects[0].label}." if incident.suspects else "No suspect stands out."
+        f"The top suspect is {quoted(incident.suspects[0].label)}."
+        if incident.suspects
+        else "No suspect stands out."
     )
     return f"{_CAUSES[incident.cause]} {top}"
 

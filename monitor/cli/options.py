@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 config_option = click.option(
     "--config", type=EXISTING_FILE, help="Settings file.  [default: ./config.toml, if there is one]"
@@ -110,6 +111,14 @@ def with_store(command: Callable[..., None]) -> Callable[..., None]:
         command(Store(config, db), **options)
 
     return run
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Before the work, so that none is wasted."""
+    if not output.absolute().parent.is_dir():
+        raise InputError(f"cannot write {output}: its folder does not exist")
+    if output.exists() and any(each and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is read by this command: name another file to write")
 
 
 def write_output(file: Path, content: bytes) -> None:

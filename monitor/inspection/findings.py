@@ -75,13 +75,6 @@ class AppFindings:
     def topics(self) -> list[dict[str, Any]]:
         return list(self.drift["topics"]) if self.drift["status"] == "drifted" else []
 
-    def periods_of(self, dimension: str) -> list[tuple[float, float | None]]:
-        """Those of the incidents in which this dimension fell."""
-        incidents = (report.incident for report in self.incidents)
-        return [
-            (i.began_at, i.fall_ended_at) for i in incidents if dimension in i.dimensions or not i.dimensions
-        ]
-
 
 def app_findings(db: Database, settings: Settings, scored: Sequence[Scored], votes: Votes) -> AppFindings:
     app = scored[0].event.app

@@ -10,7 +10,7 @@ from monitor.analysis.diagnosis.review import Explained
 from monitor.analysis.diagnosis.trend import Release
 from monitor.analysis.results import Norm
 from monitor.store.analysis.results import Point
-from monitor.times import DAY, HOUR, MINUTE
+from monitor.times import DAY, HOUR, MINUTE, Period
 from monitor.web import wording
 
 _TIME_STEPS = (
@@ -115,9 +115,8 @@ def estimate_chart(
             edge = [(p.time, p.high or 0) for p in held] + [(p.time, p.low or 0) for p in reversed(held)]
             chart.bands.append((basis, chart.path(edge) + "Z"))
     chart.dots.append((points[-1].basis, chart.x(points[-1].time), chart.y(points[-1].value)))
-    for incident in incidents:
-        if dimension in incident.dimensions or not incident.dimensions:
-            chart.shade(incident.began_at, incident.fall_ended_at or math.inf)
+    for began_at, ended_at in falls_of(incidents, dimension):
+        chart.shade(began_at, ended_at or math.inf)
     chart.mark(releases)
     tipped = points[:: -math.ceil(len(points) / _MOST_TIPS)][::-1]
     _add_tips(chart, [(point.time, wording.point(point)) for point in tipped])
@@ -128,12 +127,13 @@ def trend_chart(
     trend: Mapping[str, Sequence[Position]],
     falls: Iterable[tuple[float, float | None]],
     releases: Sequence[Release],
+    period: Period | None = None,
 ) -> Chart | None:
     positions = [position for each in trend.values() for position in each]
     times = sorted({time for time, _ in positions})
     if len(times) < 2:
         return None
-    chart = _empty_chart(times, [value for _, value in positions], as_percent=False)
+    chart = _empty_chart(period or times, [value for _, value in positions], as_percent=False)
     for number, series in enumerate(trend.values()):
         if series:
             chart.lines.append((f"series-{number}", chart.path(series)))
@@ -147,6 +147,10 @@ def trend_chart(
     ]
     _add_tips(chart, [(time, ", ".join(tip)) for time, tip in zip(times, tips, strict=True)])
     return chart
+
+
+def falls_of(incidents: Iterable[Explained], dimension: str) -> list[tuple[float, float | None]]:
+    return [(i.began_at, i.fall_ended_at) for i in incidents if dimension in i.dimensions or not i.dimensions]
 
 
 def _since_labelled(points: Sequence[Point]) -> Sequence[Point]:

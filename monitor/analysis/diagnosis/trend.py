@@ -55,6 +55,24 @@ def trend(db: Database, alert: Alert, period: Period, step: int, signal: str) ->
     return []
 
 
+def mean_scores(
+    db: Database, app: str, dimension: str, period: Period, step: int
+) -> list[tuple[float, float]]:
+    """The means of all traffic. Steps are read only for a few hours of it, and while they are kept."""
+
+    def read(width: int) -> list[tuple[float, Floats]]:
+        return stored_rollups.read_rollups(db, app, width, ALL_TRAFFIC, dimension, *period)
+
+    hours = read(HOUR)
+    if (
+        len(hours) < _MOST_POINTS
+        and (steps := read(step))
+        and not (hours and hours[0][0] + HOUR <= steps[0][0])
+    ):
+        return _points(steps, step, dimension)
+    return _points(hours, HOUR, dimension)
+
+
 def _points(rollups: list[tuple[float, Floats]], width: float, signal: str) -> list[tuple[float, float]]:
     """Neighbours are joined until a point has enough events not to be noise."""
     if not rollups:

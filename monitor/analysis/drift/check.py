@@ -1,5 +1,6 @@
 """Has an app's traffic moved to other topics, and to which?"""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -18,7 +19,7 @@ from monitor.stats.neighbours import Pool, pool_samples
 from monitor.stats.topics import grown_topics, time_slices
 from monitor.store import texts
 from monitor.store.analysis import drift
-from monitor.store.analysis.drift import DriftBaseline
+from monitor.times import Period
 
 Severity = Literal["none", "low", "medium", "high"]
 
@@ -86,9 +87,26 @@ def check_drift(
 
 def explain_drift(db: Database, app: str) -> dict[str, Any] | None:
     """The latest check as JSON, with keywords and example queries from those texts that are still stored."""
-    if not (latest := _latest(db, app)):
+    latest = _latest(db, app)
+    return latest and _explained(db, *latest)
+
+
+def grown_between(
+    db: Database, settings: DriftSettings, app: str, before: Period, after: Period
+) -> dict[str, Any] | None:
+    """The like of `explain_drift` for any two periods. None if either has too few queries."""
+    sampler = QuerySampler(db, settings, app, drift.latest_version(db, app, after[1]) or "")
+    old, new = sampler.over(before), sampler.over(after)
+    if not (old.enough and new.enough):
         return None
-    result, seqs = latest
+    times = {query.seq: query.timestamp for query in old.queries}
+    seqs, vectors = drift.vectors(db, old.seqs)
+    result = _compare(sampler, before, (np.array([times[seq] for seq in seqs]), vectors), new)
+    result = _with_verdict(result, DriftResult(app=app, suspect_since=after[0]), settings, math.inf)
+    return _explained(db, result, new.seqs)
+
+
+def _explained(db: Database, result: DriftResult, seqs: list[int]) -> dict[str, Any]:
     events = texts.load_events(db, [*(seqs if result.topics else ()), *(seq for seq, _ in result.repeats)])
     queries = {seq: event.standalone_query[:_EXAMPLE_LENGTH] for seq, event in events.items()}
     topics = []
@@ -130,7 +148,8 @@ def _measure(
     changed = len(set(window.seqs).symmetric_difference(last_seqs))
     if same_baseline and changed < 2 * _RECHECK_SHARE * len(window.queries):
         return replace(last, repeats=_repeats(window)), last_seqs
-    return _compare(sampler, baseline, window), window.seqs
+    earlier = drift.baseline_vectors(db, app, sampler.version)
+    return _compare(sampler, (baseline.start, baseline.end), earlier, window), window.seqs
 
 
 def _insufficient(app: str, where: str, queries: int = 0) -> DriftResult:
@@ -139,9 +158,14 @@ def _insufficient(app: str, where: str, queries: int = 0) -> DriftResult:
     )
 
 
-def _compare(sampler: QuerySampler, baseline: DriftBaseline, window: Sample) -> DriftResult:
-    db, app = sampler.db, sampler.app
-    times, before = drift.baseline_vectors(db, app, sampler.version)
+def _compare(
+    sampler: QuerySampler,
+    period: Period,
+    earlier: tuple[NDArray[np.float64], NDArray[np.float16]],
+    window: Sample,
+) -> DriftResult:
+    """`earlier` holds the times and the embeddings of the period's queries."""
+    db, app, (times, before) = sampler.db, sampler.app, earlier
     seqs, after = drift.vectors(db, window.seqs)
     if min(len(before), len(after)) < 2:  # `forget` has taken the rest.
         return _insufficient(app, "in a new baseline")
@@ -164,7 +188,7 @@ def _compare(sampler: QuerySampler, baseline: DriftBaseline, window: Sample) -> 
         scores=drift.mean_scores(db, [seq for seq in seqs if seq not in in_topics]),
         window_queries=len(after),
         baseline_queries=len(before),
-        baseline_period=(baseline.start, baseline.end),
+        baseline_period=period,
         embedding_version=sampler.version,
     )
 

@@ -79,11 +79,13 @@ class QuerySampler:
             self._save(DriftBaseline(*period, start, min(halfway, full), complete=halfway >= full)) or stored
         )
 
+    def over(self, period: tuple[float, float]) -> Sample:
+        start, end = period
+        inner = [start + (end - start) / _BASELINE_SLOTS * index for index in range(1, _BASELINE_SLOTS)]
+        return self._spread([math.nextafter(start, -math.inf), *inner, end], self.settings.baseline_size)
+
     def _save(self, baseline: DriftBaseline) -> DriftBaseline | None:
-        slot = (baseline.end - baseline.start) / _BASELINE_SLOTS
-        inner = [baseline.start + slot * index for index in range(1, _BASELINE_SLOTS)]
-        edges = [math.nextafter(baseline.start, -math.inf), *inner, baseline.end]
-        sample = self._spread(edges, self.settings.baseline_size)
+        sample = self.over((baseline.start, baseline.end))
         if not sample.enough:
             return None
         drift.save_baseline(self.db, self.app, self.version, baseline, sample.seqs)

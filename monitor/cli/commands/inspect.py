@@ -7,12 +7,18 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, config_option, field_option, json_option, write_output
+from monitor.cli.options import (
+    EXISTING_FILE,
+    NEW_FILE,
+    check_output,
+    config_option,
+    field_option,
+    json_option,
+    write_output,
+)
 from monitor.config import load_settings, seconds
 from monitor.errors import InputError
 from monitor.terminal import printable
-
-_NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 def _duration(context: click.Context, option: click.Parameter, value: str) -> float:
@@ -24,7 +30,7 @@ def _duration(context: click.Context, option: click.Parameter, value: str) -> fl
 
 @click.command("inspect")
 @click.argument("file", type=EXISTING_FILE)
-@click.option("--html", type=_NEW_FILE, help="Also write a report, as one HTML file.")
+@click.option("--html", type=NEW_FILE, help="Also write a report, as one HTML file.")
 @json_option
 @click.option(
     "--budget",
@@ -36,7 +42,7 @@ def _duration(context: click.Context, option: click.Parameter, value: str) -> fl
 @click.option(
     "--profile", type=click.Choice(["accurate", "fast"]), help="The judges.  [default: judges.profile]"
 )
-@click.option("--sheet", type=_NEW_FILE, help="Only write random events to label, as .xlsx, .csv or .jsonl.")
+@click.option("--sheet", type=NEW_FILE, help="Only write random events to label, as .xlsx, .csv or .jsonl.")
 @click.option("--labels", type=EXISTING_FILE, help="That sheet, filled in. It turns scores into intervals.")
 @field_option
 @config_option
@@ -58,7 +64,7 @@ def command(
     if sheet and (html or as_json or labels):
         raise click.UsageError("--sheet only writes the sheet: leave out --html, --json and --labels")
     for output in filter(None, (html, sheet)):
-        _check_output(output, file, labels)
+        check_output(output, file, labels)
     settings = load_settings(config, {"judges.profile": profile, **fields})
 
     from monitor.cli.output.inspection import print_summary
@@ -122,14 +128,6 @@ def command(
         values = {"inspection": inspection, "says": wording, "step": step, "analysis": settings.analysis}
         write_output(html, saved_page("inspection.html", **values))
         click.echo(f"The report is in {html}.", err=True)
-
-
-def _check_output(output: Path, *inputs: Path | None) -> None:
-    """Before the work, so that none is wasted."""
-    if not output.absolute().parent.is_dir():
-        raise InputError(f"cannot write {output}: its folder does not exist")
-    if output.exists() and any(each and output.samefile(each) for each in inputs):
-        raise InputError(f"{output} is read by this command: name another file to write")
 
 
 def _new_sheet() -> Path:
