@@ -40,7 +40,7 @@ from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.incidents import Evidence, IncidentParameters, incident_report, latest_incidents
 from monitor.web.views.labelling import QueueParameters, queue
 from monitor.web.views.overview import OverviewParameters, overview
-from monitor.web.views.parameters import Asked, Parameters, read_parameters
+from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters
 from monitor.web.views.pipeline import pipeline_state
 from monitor.web.views.progress import draw_enough
 from monitor.web.views.rejects import retry_all
@@ -157,7 +157,7 @@ async def get_drift(request: web.Request) -> web.Response:
 
 @routes.get("/v1/evaluators", "read")
 async def get_evaluators(request: web.Request) -> web.Response:
-    return await _json(await _get(request, findings.opinions, Parameters))
+    return await _json(await _get(request, findings.opinions, PersonParameters))
 
 
 @routes.get("/v1/baselines", "read")

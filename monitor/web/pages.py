@@ -11,7 +11,6 @@ from aiohttp import web
 
 from monitor.pipeline.retry_rejects import Retry
 from monitor.web.auth.access import CALLER, require
-from monitor.web.auth.person import annotator_name, has_own_token, person_of
 from monitor.web.bodies import read_form
 from monitor.web.labelling.naming import Visit, with_name
 from monitor.web.rendering import link, page, redirect
@@ -19,7 +18,6 @@ from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
 from monitor.web.views.alert import AlertParameters, alert_report
 from monitor.web.views.answers import AnswersParameters, EventParameters, one_event, worst_answers
-from monitor.web.views.disagreements import still_to_label
 from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.incidents import IncidentParameters, incident_report
 from monitor.web.views.overview import OverviewParameters, overview
@@ -66,17 +64,12 @@ async def incident_page(request: web.Request) -> web.Response:
 
 @routes.get("/answers", "read")
 async def answers_page(request: web.Request) -> web.Response:
-    asked = read_parameters(AnswersParameters, request.query, strict=False)
-    scope, found = await run_view(request, worst_answers, asked)
-    return await _answers_page(request, "answers.html", scope, asked=asked, found=found)
+    return await _view_page(request, "answers.html", worst_answers, AnswersParameters)
 
 
 @routes.get("/event", "read")
 async def event_page(request: web.Request) -> web.Response:
-    scope, found = await run_view(
-        request, one_event, read_parameters(EventParameters, request.query, strict=False)
-    )
-    return await _answers_page(request, "event.html", scope, found=found)
+    return await _view_page(request, "event.html", one_event, EventParameters)
 
 
 @routes.get("/documents", "read")
@@ -142,14 +135,6 @@ async def accept_baseline(visit: Visit) -> web.Response:
     except findings.BaselineReplacedError:
         return redirect(link("/baseline/accept", app=asked.app, outdated=1))
     return redirect(link("/baseline", app=scope.app))
-
-
-async def _answers_page(request: web.Request, template: str, scope: Scope, **values: Any) -> web.Response:
-    """Hides the votes and verdicts on events that the viewer, if a known labeller, has yet to label."""
-    caller, person, hidden = request[CALLER], person_of(request), set[str]()
-    if caller.may("label") and (person or has_own_token(request)):
-        hidden = await request.app[BACKEND].store.run(still_to_label, scope, annotator_name(caller, person))
-    return await page(request, template, scope=scope, still_to_label=hidden, **values)
 
 
 async def _pipeline_of(request: web.Request, scope: Scope) -> dict[str, Any]:

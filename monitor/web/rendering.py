@@ -51,7 +51,6 @@ def _environment(*, live: bool) -> Environment:
     environment.globals |= {
         "live": live,
         "link": link if live else lambda *_, **__: "",
-        "still_to_label": (),
         "assets": assets.ADDRESSES,
         "answer_view": answer_view,
         "charts": charts,

@@ -180,6 +180,12 @@ def test_votes_are_hidden_from_whoever_still_has_to_label_and_a_tie_can_be_settl
         assert client.get("/v1/labels/disagreements?annotator=eve").json["events"] == []
         for path in ("/event?id=e0", "/answers?show=all"):
             assert ["bob: bad" in each.get(path).words for each in (ann, eve)] == [True, False]
+        for path in ("/v1/event?id=e0", "/v1/answers?show=all", "/v1/alert?name=RagQualityRegressed"):
+            replies = ann.get(path), eve.get(path), client.get(f"{path}&annotator=eve")
+            shown = [(each.status, '"bob"' in each.text, "Ask [email]" in each.text) for each in replies]
+            assert shown == [(200, True, True), (200, False, False), (200, False, False)]
+        alert = "/alert?name=RagQualityRegressed"
+        assert ["bob: bad" in each.get(alert).words for each in (ann, eve)] == [True, False]
         assert eve.submit("/label/settle", value=1, **ruling).status == 409
 
         votes = [
@@ -198,6 +204,18 @@ def test_votes_are_hidden_from_whoever_still_has_to_label_and_a_tie_can_be_settl
         assert (labels.votes(db, "default", FAITHFUL)[0].value, eve.shown()) == (0.5, "e0")
     forget(db, ids=["e0"], metadata=[], app=None)
     assert db["label_comments"].count == db["label_leases"].count == 0
+
+
+def test_a_list_of_bad_labels_or_a_program_without_a_name_gives_no_vote_away(db, db_path):
+    fill_queue(db, db_path, 1, overlap=1)
+    with pages_alone(db_path) as client:
+        ann, eve = Person(client, "ann"), Person(client, "eve")
+        ann.label(0)
+        for path in ("/v1/answers?show=labelled_bad", "/v1/export?show=labelled_bad"):
+            assert ['"e0"' in each.get(path).text for each in (ann, eve)] == [True, False]
+        assert client.get("/v1/event?id=e0").json["labels"]
+        assert client.get("/v1/labels/next").json["next"]["id"] == "e0"
+        assert not client.get("/v1/event?id=e0").json["labels"]
 
 
 def test_whoever_differs_most_comes_first(db, db_path):

@@ -1,5 +1,6 @@
 """The person behind a token, which several people may share."""
 
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from aiohttp import web
@@ -10,6 +11,19 @@ from monitor.web.auth.tokens import Token
 
 LONGEST_NAME = 100
 _NAME_KEPT_SECONDS = 365 * DAY
+
+
+class Viewer(NamedTuple):
+    annotator: str
+    is_named: bool  # False for a shared token with no name beside it, which may be anyone or a program.
+
+
+def viewer_of(request: web.Request) -> Viewer | None:
+    """Under which name this caller would label, if they may."""
+    if not (caller := request.get(CALLER)) or not caller.may("label"):
+        return None
+    person = request.query.get("annotator") or person_of(request)
+    return Viewer(annotator_name(caller, person), bool(person) or has_own_token(request))
 
 
 def annotator_name(caller: Token, person: str | None) -> str:

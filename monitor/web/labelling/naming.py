@@ -15,8 +15,8 @@ from monitor.web.auth.tokens import Token
 from monitor.web.bodies import read_form
 from monitor.web.rendering import link, own_address, page, redirect
 from monitor.web.routes import BACKEND, Routes
-from monitor.web.views.labelling import PersonParameters, questions
-from monitor.web.views.parameters import Asked, read_parameters
+from monitor.web.views.labelling import questions
+from monitor.web.views.parameters import Asked, PersonParameters, read_parameters
 from monitor.web.views.scope import run_view
 
 routes = Routes()

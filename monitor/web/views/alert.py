@@ -11,13 +11,13 @@ from monitor.config.alert_types import ALERT_TYPES
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.web.views.answers import AnswersParameters
 from monitor.web.views.incidents import Evidence, with_answers, with_evidence
-from monitor.web.views.parameters import Number, Parameters, Text
+from monitor.web.views.parameters import Number, PersonParameters, Text
 from monitor.web.views.scope import Scope
 
 _EARLIER_SHOWN = 10
 
 
-class AlertParameters(Parameters):
+class AlertParameters(PersonParameters):
     name: Text = ""
     dimension: Text = ""
     segment: Text = ""

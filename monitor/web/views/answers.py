@@ -11,7 +11,7 @@ from pydantic import Field
 from sqlite_utils import Database
 
 from monitor.analysis.cases.export import Format, Names, records
-from monitor.analysis.cases.selection import EVENTS_READ, Filters, select
+from monitor.analysis.cases.selection import EVENTS_READ, Filters, Selection, select
 from monitor.evaluators.contract import Verdict
 from monitor.events.event import Event, Turn
 from monitor.judges.judgement import Score
@@ -23,11 +23,11 @@ from monitor.store.intake import reported
 from monitor.store.labelling import comments
 from monitor.times import Period
 from monitor.web.auth.access import RefusalError
-from monitor.web.views.parameters import Number, Parameters, Text, Time
+from monitor.web.views.parameters import Number, PersonParameters, Text, Time
 from monitor.web.views.scope import Scope
 
 
-class _FilterParameters(Filters, Parameters):
+class _FilterParameters(Filters, PersonParameters):
     since: Time | None = None
     until: Time | None = None
 
@@ -42,7 +42,7 @@ class ExportParameters(_FilterParameters):
     fields: Names = "ragas"
 
 
-class EventParameters(Parameters):
+class EventParameters(PersonParameters):
     id: Text
 
 
@@ -99,7 +99,7 @@ class Answers:
 
 
 def worst_answers(db: Database, scope: Scope, asked: AnswersParameters, most: int = EVENTS_READ) -> Answers:
-    chosen = select(db, scope.settings, scope.app, asked, most)
+    chosen, hidden = _selected(db, scope, asked, most)
     entries = _collapsed(rollups.rows_of(db, chosen.seqs), chosen.scores)
     shown = dict(entries[asked.offset : asked.offset + asked.limit])
     return Answers(
@@ -111,24 +111,38 @@ def worst_answers(db: Database, scope: Scope, asked: AnswersParameters, most: in
         matching=len(chosen.seqs),
         with_text=browsing.count_with_text(db, chosen.seqs),
         total=len(entries),
-        answers=[replace(each, repeats=shown[seq]) for seq, each in load_answers(db, list(shown)).items()],
+        answers=[
+            replace(each, repeats=shown[seq]) for seq, each in _answers(db, list(shown), hidden).items()
+        ],
     )
 
 
 def exported_answers(db: Database, scope: Scope, asked: ExportParameters) -> list[dict[str, Any]]:
     """Every page of the list, with each repeat of a question."""
-    return list(records(db, select(db, scope.settings, scope.app, asked).seqs, asked.fields))
+    chosen, _ = _selected(db, scope, asked)
+    return list(records(db, chosen.seqs, asked.fields))
 
 
 def one_event(db: Database, scope: Scope, asked: EventParameters) -> Answer:
     target = labels.find_target(db, scope.app, asked.id, "traffic")
-    if not target or not (found := load_answers(db, [target.seq])):
+    if not target or not (found := _answers(db, [target.seq], scope.votes_hidden(db, scope.app))):
         raise RefusalError(404, "no event of this app has that id: it may have expired, or been forgotten")
     return found[target.seq]
 
 
-def load_answers(db: Database, seqs: Sequence[int]) -> dict[int, Answer]:
-    """Loads events by row number, in the order given, and skips those that were deleted."""
+def _selected(
+    db: Database, scope: Scope, asked: Filters, most: int = EVENTS_READ
+) -> tuple[Selection, set[int]]:
+    """The list, and the events whose votes are hidden. A list of bad labels would give those away."""
+    chosen = select(db, scope.settings, scope.app, asked, most)
+    hidden = scope.votes_hidden(db, chosen.app)
+    if asked.show == "labelled_bad":
+        chosen = replace(chosen, seqs=[seq for seq in chosen.seqs if seq not in hidden])
+    return chosen, hidden
+
+
+def _answers(db: Database, seqs: Sequence[int], hidden: set[int]) -> dict[int, Answer]:
+    """The events that are still stored, in the order given. The `hidden` ones lack what others said."""
     facts, events, scores = (
         browsing.facts(db, seqs),
         texts.load_events(db, seqs),
@@ -153,12 +167,14 @@ def load_answers(db: Database, seqs: Sequence[int]) -> dict[int, Answer]:
             cost=cost.get(seq),
             texts=Texts.of(events[seq]) if seq in events else None,
             scores=scores.get(seq, {}),
-            verdict=said.get(seq),
-            labels=browsing.labels_on(db, row.app, row.id),
+            labels=[
+                each for each in browsing.labels_on(db, row.app, row.id) if each.picked or seq not in hidden
+            ],
+            verdict=None if seq in hidden else said.get(seq),
             comments={
                 name: said
                 for (name, settled), said in comments.on_event(db, seq).items()
-                if settled == comments.OWN_LABELS
+                if settled == comments.OWN_LABELS and seq not in hidden
             },
         )
         for seq in seqs

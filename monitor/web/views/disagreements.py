@@ -9,13 +9,12 @@ from monitor.labels.dimensions import dimensions
 from monitor.labels.disagreements import Annotator, Ballot, Ballots, Dispute, Pair, is_tied
 from monitor.labels.record import events_in_order, settle
 from monitor.stats.agreement import Agreement
-from monitor.store import label_requests
 from monitor.store.database import transaction
 from monitor.store.labelling import comments
 from monitor.web.auth.access import RefusalError
 from monitor.web.views.answers import Texts
-from monitor.web.views.labelling import CommentParameters, PersonParameters, desk, event_number, label_value
-from monitor.web.views.parameters import Number, Text
+from monitor.web.views.labelling import CommentParameters, desk, event_number, label_value
+from monitor.web.views.parameters import Number, PersonParameters, Text
 from monitor.web.views.scope import Scope
 
 EVENTS_SHOWN = 20
@@ -75,11 +74,6 @@ def disagreements(db: Database, scope: Scope, asked: DisagreementParameters, ann
             for seq in shown
         ],
     )
-
-
-def still_to_label(db: Database, scope: Scope, annotator: str) -> set[str]:
-    """The ids of the events whose votes no page may show to this person."""
-    return {each.id for each in label_requests.candidates(db, [*desk(db, scope, annotator).still_to_label()])}
 
 
 def give_ruling(

@@ -1,6 +1,6 @@
 """Drift, second opinions and baselines, as the analysis gives them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlite_utils import Database
@@ -14,8 +14,7 @@ from monitor.store.analysis.alerts import AlertRow
 from monitor.store.analysis.baselines import Baseline
 from monitor.store.database import rehearsal, transaction
 from monitor.web.auth.access import RefusalError
-from monitor.web.views.labelling import PersonParameters
-from monitor.web.views.parameters import Number, Parameters, Time
+from monitor.web.views.parameters import Number, Parameters, PersonParameters, Time
 from monitor.web.views.scope import Scope
 
 
@@ -54,7 +53,10 @@ def drift(db: Database, scope: Scope, _: Parameters) -> dict[str, Any]:
 
 
 def opinions(db: Database, scope: Scope, _: Parameters) -> Opinions:
-    return next(iter(which_to_believe(db, scope.app)), Opinions(scope.app, (), (), (), ()))
+    found = next(iter(which_to_believe(db, scope.app)), Opinions(scope.app, (), (), (), ()))
+    hidden = scope.votes_hidden(db, scope.app)
+    shown = (replace(each, label=None) if each.seq in hidden else each for each in found.disagreements)
+    return replace(found, disagreements=tuple(shown))
 
 
 def baseline_versions(db: Database, scope: Scope, _: Parameters) -> list[Baseline]:

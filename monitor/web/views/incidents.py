@@ -19,14 +19,14 @@ from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
 from monitor.store import events
 from monitor.web.auth.access import RefusalError
 from monitor.web.views.answers import Answer, AnswersParameters, worst_answers
-from monitor.web.views.parameters import Number, Parameters
+from monitor.web.views.parameters import Number, Parameters, PersonParameters
 from monitor.web.views.scope import Scope
 
 _ANSWERS_SHOWN, _ANSWERS_RANKED = 5, 5_000
 _INCIDENTS_LISTED = 100
 
 
-class IncidentParameters(Parameters):
+class IncidentParameters(PersonParameters):
     id: Number
 
 

@@ -16,16 +16,11 @@ from monitor.labels.dimensions import dimensions
 from monitor.labels.serving import Desk
 from monitor.store import labels, texts
 from monitor.web.auth.access import RefusalError
-from monitor.web.auth.person import LONGEST_NAME
 from monitor.web.views.answers import EventParameters, Texts
-from monitor.web.views.parameters import Number, Parameters
+from monitor.web.views.parameters import Number, Parameters, PersonParameters
 from monitor.web.views.scope import Scope
 
 Numbers = Annotated[tuple[Number, ...], BeforeValidator(lambda text: str(text).split(","))]
-
-
-class PersonParameters(Parameters):
-    annotator: Annotated[str, Field(max_length=LONGEST_NAME)] = ""
 
 
 class QueueParameters(PersonParameters):

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from monitor.errors import InputError
 from monitor.events.timestamps import read_timestamp
 from monitor.events.values import BadRecordError
+from monitor.web.auth.person import LONGEST_NAME
 
 
 def _time(value: object) -> float:
@@ -27,6 +28,10 @@ class Parameters(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     app: Text = ""
+
+
+class PersonParameters(Parameters):
+    annotator: Annotated[str, Field(max_length=LONGEST_NAME)] = ""
 
 
 Asked = TypeVar("Asked", bound=Parameters)

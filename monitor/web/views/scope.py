@@ -1,7 +1,7 @@
 """The app that a request is about, and running a view on it off the event loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Concatenate, ParamSpec, TypeVar
 
 from aiohttp import web
@@ -12,8 +12,10 @@ from monitor.analysis.snapshot import Snapshot, load_snapshot
 from monitor.config import Settings
 from monitor.events.event import DEFAULT_APP
 from monitor.labels.dimensions import dimensions
+from monitor.labels.serving import Desk
 from monitor.store import events
 from monitor.web.auth.access import RefusalError
+from monitor.web.auth.person import Viewer, viewer_of
 from monitor.web.routes import BACKEND
 from monitor.web.views.parameters import Asked
 
@@ -28,6 +30,14 @@ class Scope:
     app: str
     apps: tuple[str, ...]
     dimensions: tuple[str, ...]
+    viewer: Viewer | None = None  # None for a caller who cannot label.
+
+    def votes_hidden(self, db: Database, app: str) -> set[int]:
+        """The app's events whose votes the viewer must not see, as they have yet to give their own."""
+        if not self.viewer:
+            return set()
+        desk = Desk(db, self.settings.labels, app, self.viewer.annotator)
+        return desk.still_to_label() if self.viewer.is_named else desk.leased(in_sheet=False)
 
     @property
     def states(self) -> list[AlertState]:
@@ -56,10 +66,10 @@ async def run_view(
     *args: More.args,
     **kwargs: More.kwargs,
 ) -> tuple[Scope, Found]:
-    backend = request.app[BACKEND]
+    backend, viewer = request.app[BACKEND], viewer_of(request)
 
     def gather(db: Database) -> tuple[Scope, Found]:
-        scope = load_scope(db, backend.settings, asked.app)
+        scope = replace(load_scope(db, backend.settings, asked.app), viewer=viewer)
         # A request that changes data must not act on a guessed app.
         if request.method == "POST" and not asked.app and len(scope.apps) > 1:
             raise RefusalError(400, f"name the app: {', '.join(scope.apps)}")
