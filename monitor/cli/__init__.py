@@ -10,7 +10,8 @@ import click
 
 from monitor.cli import commands
 from monitor.cli.cores import keep_to_cpu_limit
-from monitor.errors import MonitorError
+from monitor.errors import InputError, MonitorError
+from monitor.store.damage import damage_report
 from monitor.terminal import configure_logging
 
 log = logging.getLogger(__name__)
@@ -37,10 +38,14 @@ class _Commands(click.Group):
         except MonitorError as error:
             click.echo(f"error: {error}", err=True)
             sys.exit(error.exit_code)
-        except sqlite3.OperationalError as error:
-            click.echo(f"error: the database failed: {error}. What it had stored is intact.", err=True)
-        except Exception:  # Python's own exit code would be 1, which means that a gate failed.
-            log.exception("unexpected failure")
+        except Exception as error:  # Python's own exit code would be 1, which means that a gate failed.
+            if report := damage_report(error):
+                click.echo(f"error: {report}", err=True)
+                sys.exit(InputError.exit_code)
+            if isinstance(error, sqlite3.OperationalError):
+                click.echo(f"error: the database failed: {error}. What it had stored is intact.", err=True)
+            else:
+                log.exception("unexpected failure")
         sys.exit(MonitorError.exit_code)
 
 

@@ -81,5 +81,5 @@ class Control:
 
 def _is_temporary(error: Exception) -> bool:
     if isinstance(error, sqlite3.OperationalError):
-        return error.sqlite_errorcode & 0xFF in _TEMPORARY_FAULTS
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _TEMPORARY_FAULTS
     return isinstance(error, RegistryUnavailableError)

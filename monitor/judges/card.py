@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS, Event
-from monitor.judges.hub import ModelFiles, locate
+from monitor.judges.hub import ModelFiles, find_here, locate
 
 CARD_FILE = "judge.json"
 DELTA_FILE = "delta.safetensors"
@@ -129,6 +129,24 @@ def find_judges(settings: JudgeSettings) -> dict[str, Blueprint]:
     return {
         dimension: find_judge(dimension, getattr(settings, dimension), settings) for dimension in DIMENSIONS
     }
+
+
+def not_fetched(settings: JudgeSettings) -> list[str]:
+    """The user's own models that have yet to be downloaded. Raises InputError for one that cannot load."""
+    missing = []
+    for name in (*DIMENSIONS, "embedding"):
+        if (source := getattr(settings, name)) == SHIPPED:
+            continue
+        try:
+            folder = Path(source).expanduser()
+            base = read_card(folder).base if name in DIMENSIONS and (folder / CARD_FILE).is_file() else source
+            if not find_here(base):
+                missing.append(base)
+            elif base != source:
+                find_judge(name, source, settings)
+        except InputError as error:
+            raise InputError(f"judges.{name}: {error}") from None
+    return missing
 
 
 def prefetch(settings: JudgeSettings) -> list[Path]:

@@ -26,6 +26,14 @@ class ModelFiles:
 
 def locate(source: str) -> ModelFiles:
     """Finds a model by its folder, name or name@revision. A cached model needs no network."""
+    name, _, revision = source.partition("@")
+    return find_here(source) or _from_hub(name, _download(name, revision or None))
+
+
+def find_here(source: str) -> ModelFiles | None:
+    """None for a name that is not cached. Raises InputError for what can be no model."""
+    if "://" in source:
+        raise InputError(f"{source} is a URL: give a model's folder, or its name on the hub as OWNER/NAME")
     folder = Path(source).expanduser()
     if folder.is_dir():
         if not (folder / _CONFIG).is_file():
@@ -34,7 +42,11 @@ def locate(source: str) -> ModelFiles:
     if source.startswith((".", "/", "~")) or source.count("/") > 1:
         raise InputError(f"there is no model folder at {source}")
     name, _, revision = source.partition("@")
-    folder = _cached(name, revision or None) or _download(name, revision or None)
+    cached = _cached(name, revision or None)
+    return cached and _from_hub(name, cached)
+
+
+def _from_hub(name: str, folder: Path) -> ModelFiles:
     return ModelFiles(folder, f"{name}@{folder.name}", folder.name)
 
 

@@ -47,11 +47,12 @@ class Preview:
 
     @property
     def bytes_an_event(self) -> float | None:
-        texts = [[event.query, event.answer, *(event.contexts or ())] for event in self.events]
-        sizes = [len("".join(each).encode()) for each in texts] or [
-            len(record.raw) for record in self.records
-        ]
-        return _FIXED_BYTES + _TEXT_FACTOR * sum(sizes) / len(sizes) if sizes else None
+        """At most, as passages are stored once and a longer log repeats more of them."""
+        events = self.events
+        passages = {text for event in events for text in (*(event.contexts or ()), event.instructions or "")}
+        texts = (*passages, *(event.query + event.answer for event in events))
+        size = sum(len(text.encode()) for text in texts) or sum(len(record.raw) for record in self.records)
+        return _FIXED_BYTES + _TEXT_FACTOR * size / len(events or self.records) if size else None
 
 
 async def preview(settings: Settings) -> Preview:

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -16,9 +16,13 @@ from sqlite_utils import Database
 
 from monitor.errors import InputError
 from monitor.events.retrieved import document_names
+from monitor.store.damage import damage_report, describe_damage
 
 SCHEMA_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"RAGM")
+_OWNER_ONLY = 0o600  # The files hold users' texts. SQLite gives its side files the database's mode.
+_SIDE_FILES = ("-wal", "-shm", ".lock")
+_SMALLEST_PAGE = 512
 _BUSY_TIMEOUT_SECONDS = 30
 _CACHE_KIBIBYTES = 16 << 10  # Holds the largest write, so that none of its pages is written twice.
 _LARGEST_IDLE_LOG = 64 << 20
@@ -39,14 +43,20 @@ def open_database(path: Path, *, create: bool = False) -> Database:
     if not create and not path.is_file():
         raise InputError(f"there is no database at {path}: name yours with --db, or start `rag-monitor run`")
     try:
+        if create:
+            with suppress(FileExistsError):  # Opening and closing it would drop this process's locks on it.
+                path.resolve().touch(_OWNER_ONLY, exist_ok=False)
         connection = sqlite3.connect(
             path, timeout=_BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
         )
-    except sqlite3.OperationalError as error:
-        raise InputError(f"cannot open {path} ({error}): its folder must exist and be writable") from None
+    except (OSError, sqlite3.OperationalError):
+        raise InputError(
+            f"cannot open {path}: run this as the file's owner, in a folder that exists and is writable"
+        ) from None
     db = Database(connection, execute_plugins=False)
     try:
         version = _schema_version(db, path)
+        _keep_private(path)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA foreign_keys = ON")
         db.execute(f"PRAGMA cache_size = -{_CACHE_KIBIBYTES}")
@@ -55,10 +65,19 @@ def open_database(path: Path, *, create: bool = False) -> Database:
         db.execute(f"PRAGMA journal_size_limit = {_LARGEST_IDLE_LOG}")
         if version < SCHEMA_VERSION:
             _migrate(db, path)
-    except BaseException:
+    except BaseException as error:
         db.close()
+        if report := damage_report(error, str(path)):
+            raise InputError(report) from None
         raise
     return db
+
+
+def require_intact(db: Database, path: Path) -> None:
+    """Reads the whole file, and raises InputError if it is damaged."""
+    (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    if finding != "ok":
+        raise InputError(describe_damage(str(path), finding.splitlines()[-1]))
 
 
 @contextmanager
@@ -119,10 +138,13 @@ def back_up(db: Database, destination: Path) -> None:
     partial = destination.with_name(f"{destination.name}.{os.getpid()}.partial")
     try:
         # One read transaction, so the daemon's writes neither wait for it nor restart it.
+        partial.touch(_OWNER_ONLY)
         db.execute("VACUUM INTO ?", [str(partial)])
         with partial.open("rb") as copy:
             os.fsync(copy.fileno())
         partial.rename(destination)
+    except OSError as error:
+        raise InputError(f"cannot write {destination}: {error.strerror}") from None
     finally:
         partial.unlink(missing_ok=True)
 
@@ -145,15 +167,24 @@ def json_text(value: object) -> str:
     return to_json(value).decode()
 
 
+def _keep_private(path: Path) -> None:
+    """Tightens files that an earlier release, or a copy, left open to others. Only their owner can."""
+    for ending in ("", *_SIDE_FILES):
+        with suppress(OSError):
+            if (mode := (file := Path(f"{path.resolve()}{ending}")).stat().st_mode) & 0o077:
+                file.chmod(mode & _OWNER_ONLY)
+
+
 def _schema_version(db: Database, path: Path) -> int:
     try:
         application_id, version, objects = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-    except sqlite3.OperationalError:
-        raise
     except sqlite3.DatabaseError as error:
-        raise InputError(f"{path} is not a rag-monitor database: {error}") from None
+        # A database that has lost its header still consists of whole pages.
+        if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB and path.stat().st_size % _SMALLEST_PAGE:
+            raise InputError(f"{path} is not a rag-monitor database: {error}") from None
+        raise
     if objects and application_id != _APPLICATION_ID:
         raise InputError(f"{path} is another program's database, and was left as it is")
     if version > SCHEMA_VERSION:

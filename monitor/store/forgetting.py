@@ -1,19 +1,20 @@
 """Erasing events on request, with their labels and every other copy."""
 
 import json
+import sqlite3
+import time
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlite_utils import Database
 
+from monitor.errors import InputError, MonitorError
 from monitor.store.database import transaction
 from monitor.store.intake import counts
 from monitor.store.retention import empty_log
 
-# A vacuum holds the write lock for as long as it takes to copy the file.
-_LARGEST_TO_VACUUM = 256 << 20
-_LOG_WAIT_SECONDS = 20
+_LOG_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,22 +22,14 @@ class Forgotten:
     events: int
     labels: int
     rejects: int
-    overwritten: bool  # False while a reader keeps old pages in the write-ahead log.
-    vacuumed: bool
 
 
 def forget(
-    db: Database,
-    *,
-    ids: Collection[str],
-    metadata: Collection[tuple[str, str]],
-    app: str | None,
-    vacuum: bool | None = None,
+    db: Database, *, ids: Collection[str], metadata: Collection[tuple[str, str]], app: str | None
 ) -> Forgotten:
-    """Erases each event that has one of the ids, or one of the metadata values.
-
-    `vacuum` is None to vacuum only a small file."""
-    keys = {(each, event_id) for each in ([app] if app else _apps(db)) for event_id in ids}
+    """Deletes each event that has one of the ids, or one of the metadata values. `wipe` must follow."""
+    apps = _apps(db)
+    keys = {(each, event_id) for each in ([app] if app else apps) for event_id in ids}
     for name, value in metadata:
         keys |= _with_metadata(db, name, value, app)
     with transaction(db):
@@ -51,32 +44,45 @@ def forget(
         _delete(db, "drift_baseline_queries", "app, event_id", keys)
         _delete(db, "early_feedback", "app, event_id", keys)
         _delete(db, "spans", "app, trace_id", keys)
-    if vacuum is None:
-        (size,) = db.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()
-        vacuum = size <= _LARGEST_TO_VACUUM
-    if vacuum:
-        _vacuum(db)
-    return Forgotten(events, labels, rejects, overwritten=empty_log(db, _LOG_WAIT_SECONDS), vacuumed=vacuum)
+    if app and app not in apps and not rejects:  # A record that is broken JSON is stored under another app.
+        raise InputError(f"there is no app {app!r} (apps: {', '.join(apps) or 'none'}): nothing was erased")
+    return Forgotten(events, labels, rejects)
 
 
-def _vacuum(db: Database) -> None:
-    """SQLite overwrites a deleted row, but not the copies that it left behind when it merged pages."""
-    db.execute("PRAGMA temp_store = FILE")  # The copy may not fit in memory.
+def wipe(db: Database, *, vacuum: bool) -> None:
+    """Clears what deleted rows left in the files, or raises MonitorError.
+
+    SQLite overwrites a deleted row, but only a vacuum clears the copies that it left when it moved rows."""
+    db.execute("PRAGMA temp_store = FILE")  # A vacuum's copy may not fit in memory.
     try:
-        db.execute("VACUUM")
+        if vacuum:
+            db.execute("VACUUM")
+    except sqlite3.OperationalError as error:
+        raise MonitorError(
+            f"the text may still be in the file, which could not be rewritten ({error}). That needs room for "
+            "a copy beside it, and for another in SQLITE_TMPDIR or else /var/tmp. Run this again"
+        ) from None
     finally:
         db.execute("PRAGMA temp_store = MEMORY")
+    deadline = time.monotonic() + _LOG_WAIT_SECONDS
+    while not empty_log(db, max(0, deadline - time.monotonic())):
+        if time.monotonic() > deadline:
+            raise MonitorError(
+                "the text is still on disk, as another program is in the middle of reading the database: "
+                "run this again when it has finished"
+            )
+        time.sleep(0.1)  # SQLite does not wait for the daemon's own checkpoint.
 
 
 def _apps(db: Database) -> list[str]:
-    tables = ("events", "labels", "rejects", "spans", "drift_baseline_queries", "early_feedback")
+    tables = ("counts", "events", "labels", "rejects", "spans", "drift_baseline_queries", "early_feedback")
     return [app for (app,) in db.execute(" UNION ".join(f"SELECT app FROM {table}" for table in tables))]
 
 
 def _with_metadata(db: Database, name: str, value: str, app: str | None) -> set[tuple[str, str]]:
-    """`name` is a key, or a dotted path into nested metadata. A list matches if it holds the value."""
+    """`name` is a key, or a dotted path into nested metadata. A list matches if it holds the value.
+
+    Tables and pandas may have padded the value, or written 42 as 42.0."""
     rows = db.execute(
         """
         SELECT app, id FROM (
@@ -86,7 +92,8 @@ def _with_metadata(db: Database, name: str, value: str, app: str | None) -> set[
         ) AS stored
         WHERE app = coalesce(:app, app) AND EXISTS (
             SELECT 1 FROM json_tree(stored.metadata) AS node
-            WHERE CAST(node.atom AS TEXT) = :value
+            WHERE (trim(node.atom) IN (:value, :value || '.0')
+                   OR node.type = :value AND node.type IN ('true', 'false'))
               AND replace(iif(typeof(node.key) = 'integer', node.path, node.fullkey), '"', '') = '$.' || :name
         )
         """,

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from sqlite_utils import Database
 
-from monitor.store import scores
+from monitor.store import scores, texts
 
 _LABELLED = """
 SELECT seq FROM events WHERE kind = 'gold'
@@ -142,8 +142,9 @@ def side_labels(db: Database, dimension: str) -> dict[int, float]:
 def stored_contexts(db: Database) -> Iterator[str]:
     """Yields the contexts of stored traffic, newest first, and each distinct set only once."""
     rows = db.execute(
-        "SELECT contexts FROM texts WHERE seq IN (SELECT max(seq) FROM events JOIN texts USING (seq) "
-        "WHERE kind = 'traffic' AND contexts_hash IS NOT NULL GROUP BY contexts_hash) ORDER BY seq DESC"
+        "SELECT max(seq) AS newest FROM events JOIN texts USING (seq) "
+        "WHERE kind = 'traffic' AND contexts_hash IS NOT NULL GROUP BY contexts_hash ORDER BY newest DESC"
     )
-    for (contexts,) in rows:
-        yield from json.loads(contexts)
+    for (seq,) in rows:
+        for event in texts.load_events(db, [seq]).values():
+            yield from event.contexts or ()

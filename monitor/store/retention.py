@@ -9,7 +9,7 @@ from monitor.config import seconds
 from monitor.config.daemon import StoreSettings
 from monitor.config.judges import JudgeSettings
 from monitor.stats.draws import rescoring_draw
-from monitor.store import answer_groups, state
+from monitor.store import answer_groups, state, texts
 from monitor.store.analysis import baselines
 from monitor.store.database import transaction
 from monitor.store.intake import rejects
@@ -40,6 +40,7 @@ def expire(
         rows = [
             _sweep(db, "events", events_before, spared=f"{_LABELLED} OR {_IN_A_BASELINE}"),
             _thin_baselines(db, sample_size),
+            texts.share_older_passages(db, _ROWS_AT_ONCE),
             _delete(db, "sampled_out", "received_at < ?", now - _SAMPLED_OUT_IDS_SECONDS),
             _delete(db, "rejects", "received_at < ?", events_before),
             _delete(db, "rejects", "id <= ?", rejects.last_number(db) - settings.keep_rejects),

@@ -1,30 +1,88 @@
 """The texts of events, and whole events rebuilt with them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlite_utils import Database
 
 from monitor.events.event import Event, Turn
-from monitor.store import database
+from monitor.store import database, passages, state
+
+# A row's `contexts` and `extras`, decoded. Its contexts and instructions may be texts or passages' ids.
+_Parts = tuple[Sequence[Any] | None, dict[str, Any]]
+
+_SHARED_FROM = "texts.shared_from"
 
 
 def save(db: Database, events: Mapping[int, Event]) -> None:
-    database.insert(db, "INSERT INTO texts VALUES {}", [_row(seq, event) for seq, event in events.items()])
+    columns = _shared(db, [(event.contexts, _extras(event)) for event in events.values()])
+    rows = [(seq, e.query, e.answer, *each) for (seq, e), each in zip(events.items(), columns, strict=True)]
+    database.insert(db, "INSERT INTO texts VALUES {}", rows)
 
 
 def load_events(db: Database, seqs: Iterable[int]) -> dict[int, Event]:
     """Returns the events in order of arrival, without those whose text has expired."""
-    rows = db.query(
-        "SELECT * FROM events JOIN texts USING (seq) "
-        "WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq",
-        [json.dumps([int(seq) for seq in seqs])],
-    )
-    return {row["seq"]: _event(row) for row in rows}
+    with db.atomic():  # One snapshot, as retention may erase a passage between the two reads.
+        rows = list(
+            db.query(
+                "SELECT * FROM events JOIN texts USING (seq) "
+                "WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq",
+                [json.dumps([int(seq) for seq in seqs])],
+            )
+        )
+        stored = [_decoded(row["contexts"], row["extras"]) for row in rows]
+        found = passages.load(db, map(_passages_in, stored))
+    return {row["seq"]: _event(row, _swapped(each, found)) for row, each in zip(rows, stored, strict=True)}
 
 
-def _row(seq: int, event: Event) -> tuple[object, ...]:
+def share_older_passages(db: Database, limit: int) -> int:
+    """Takes the passages out of rows from before schema 3, newest first. Returns how many rows it read.
+
+    Both forms are read alike, so a large database opens at once, and this may stop at any batch."""
+    with database.transaction(db):
+        rows = db.execute(
+            "SELECT seq, contexts, extras FROM texts WHERE seq < ? ORDER BY seq DESC LIMIT ?",
+            [state.get(db, _SHARED_FROM, float("inf")), limit],
+        ).fetchall()
+        decoded = {seq: _decoded(contexts, extras) for seq, contexts, extras in rows}
+        older = {seq: each for seq, each in decoded.items() if int not in map(type, _passages_in(each))}
+        db.conn.executemany(
+            "UPDATE texts SET contexts = ?, extras = ? WHERE seq = ?",
+            [(*each, seq) for seq, each in zip(older, _shared(db, list(older.values())), strict=True)],
+        )
+        if rows:
+            state.put(db, _SHARED_FROM, rows[-1][0])
+    return len(rows)
+
+
+def _shared(db: Database, rows: Sequence[_Parts]) -> list[tuple[str | None, str]]:
+    """Stores the rows' passages, and returns their columns `contexts` and `extras`."""
+    ids = passages.share(db, map(_passages_in, rows))
+    return [
+        (None if contexts is None else database.json_text(contexts), database.json_text(extras))
+        for contexts, extras in (_swapped(row, ids) for row in rows)
+    ]
+
+
+def _decoded(contexts: str | None, extras: str) -> _Parts:
+    return json.loads(contexts or "null"), json.loads(extras)
+
+
+def _passages_in(parts: _Parts) -> list[Any]:
+    contexts, extras = parts
+    return [*(contexts or ()), extras.get("instructions")]
+
+
+def _swapped(parts: _Parts, swaps: Mapping[Any, Any]) -> _Parts:
+    """With ids in place of passages, or the other way round."""
+    contexts, extras = parts
+    if (instructions := extras.get("instructions")) in swaps:
+        extras = extras | {"instructions": swaps[instructions]}
+    return contexts and [swaps.get(each, each) for each in contexts], extras
+
+
+def _extras(event: Event) -> dict[str, Any]:
     extras = {
         "history": event.history or None,
         "instructions": event.instructions,
@@ -34,13 +92,11 @@ def _row(seq: int, event: Event) -> tuple[object, ...]:
         "reference_context_ids": event.reference_context_ids,
         "scores": dict(event.scores) or None,
     }
-    contexts = None if event.contexts is None else database.json_text(event.contexts)
-    given = {name: value for name, value in extras.items() if value is not None}
-    return seq, event.query, event.answer, contexts, database.json_text(given)
+    return {name: value for name, value in extras.items() if value is not None}
 
 
-def _event(row: dict[str, Any]) -> Event:
-    stored = json.loads(row["extras"]).items()
+def _event(row: dict[str, Any], parts: _Parts) -> Event:
+    contexts, stored = parts[0], parts[1].items()
     extras: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in stored}
     history = tuple(Turn(**turn) for turn in extras.pop("history", ()))
     return Event(
@@ -49,7 +105,7 @@ def _event(row: dict[str, Any]) -> Event:
         timestamp=row["timestamp"],
         query=row["query"],
         answer=row["answer"],
-        contexts=None if row["contexts"] is None else tuple(json.loads(row["contexts"])),
+        contexts=None if contexts is None else tuple(contexts),
         variant=row["variant"],
         metadata=json.loads(row["metadata"]),
         trace_id=row["trace_id"],

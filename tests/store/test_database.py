@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import closing
 
@@ -6,9 +7,10 @@ import pytest
 from monitor.errors import InputError
 from monitor.events.event import Turn
 from monitor.store import state, texts
-from monitor.store.database import SCHEMA_VERSION, open_database, transaction
+from monitor.store.database import SCHEMA_VERSION, open_database, sole_daemon, transaction
 from monitor.store.intake import queue
-from tests.fakes import make_event
+from tests.fakes import make_event, store_scored
+from tests.web.support import pages_alone
 
 
 def test_a_new_database_is_versioned_and_in_wal_mode(db):
@@ -47,6 +49,69 @@ def test_a_wrong_path_is_named_and_nothing_is_created(db_path):
     db_path.write_text('{"query": "this is a log"}\n' * 100)
     with pytest.raises(InputError, match="not a rag-monitor database"):
         open_database(db_path)
+
+
+@pytest.fixture
+def _usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def modes(folder):
+    return {file.name: file.stat().st_mode & 0o777 for file in folder.iterdir()}
+
+
+@pytest.mark.usefixtures("_usual_umask")
+def test_the_database_its_side_files_and_a_backup_are_for_their_owner_alone(db_path, tmp_path, cli):
+    with sole_daemon(db_path), closing(open_database(db_path, create=True)):
+        assert cli("backup", "copy.db", "--db", db_path).exit_code == 0
+        own = [db_path.name + ending for ending in ("", "-wal", "-shm", ".lock")]
+        assert modes(tmp_path) == dict.fromkeys([*own, "copy.db"], 0o600)
+        for name in own:
+            (tmp_path / name).chmod(0o664)
+        open_database(db_path).close()
+        assert set(modes(tmp_path).values()) == {0o600}
+
+
+@pytest.mark.usefixtures("_usual_umask")
+def test_another_programs_file_keeps_its_mode(db_path, tmp_path):
+    with closing(sqlite3.connect(db_path)) as other:
+        other.execute("CREATE TABLE notes (text)")
+    with pytest.raises(InputError, match="another program"):
+        open_database(db_path, create=True)
+    assert modes(tmp_path) == {db_path.name: 0o644}
+
+
+DAMAGES = {
+    "header": lambda data, _: bytes(100) + data[100:],
+    "schema": lambda data, _: data[:100] + b"\xff" * 3996 + data[4096:],
+    "cut short": lambda data, _: data[: len(data) // 2 + 7],
+    "a table": lambda data, at: data[:at] + b"\xff" * 4096 + data[at + 4096 :],
+}
+
+
+def damage(db_path, how):
+    with closing(open_database(db_path, create=True)) as db:
+        store_scored(db, [make_event(id="e1", answer="Thirty days.")])
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'texts'").fetchone()
+    db_path.write_bytes(how(db_path.read_bytes(), (page - 1) * 4096))
+
+
+@pytest.mark.parametrize("command", ["check", "backup copy.db", "export - --show all", "forget --id e1"])
+@pytest.mark.parametrize("kind", DAMAGES)
+def test_a_damaged_database_is_called_that_with_the_way_to_restore_it(db_path, cli, kind, command):
+    damage(db_path, DAMAGES[kind])
+    result = cli(*command.split(), "--db", db_path)
+    assert (result.exit_code, "is damaged" in result.stderr, "backup" in result.stderr) == (2, True, True)
+    assert "Traceback" not in result.stderr
+
+
+def test_the_api_calls_it_damaged_too_without_quoting_a_text(db_path):
+    damage(db_path, lambda data, _: data.replace(b"Thirty days.", b"Thirty \xffays."))
+    with pages_alone(db_path) as client:
+        reply = client.get("/v1/event?id=e1")
+    assert (reply.status, "is damaged" in reply.text, "Thirty" in reply.text) == (503, True, False)
 
 
 def test_a_transaction_takes_its_inner_ones_with_it(db):

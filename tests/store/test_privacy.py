@@ -52,7 +52,12 @@ def by_file(store):
     read_log(
         store,
         record(
-            1, **PRIVATE, history=[{"role": "user", "content": SECRET}], reference=SECRET, instructions=SECRET
+            1,
+            **PRIVATE,
+            history=[{"role": "user", "content": SECRET}],
+            reference=SECRET,
+            instructions=f"{SECRET} " * 20,
+            contexts=[f"{SECRET}. " * 20],
         ),
     )
     return FORGET_USER
@@ -152,7 +157,7 @@ def test_forget_leaves_no_text_on_disk(store, way):
 
 
 @pytest.mark.slow
-def test_forget_clears_the_copies_that_merged_pages_leave(store, monkeypatch):
+def test_forget_clears_the_copies_that_merged_pages_leave(store):
     chance = random.Random(0)
     events = [
         make_event(id=str(number), query=f"<{number}>", answer="a" * chance.randrange(20, 900))
@@ -163,14 +168,45 @@ def test_forget_clears_the_copies_that_merged_pages_leave(store, monkeypatch):
     with transaction(store.db):
         for event_id in gone:
             store.db.execute("DELETE FROM events WHERE (app, id) = ('default', ?)", [event_id])
-    monkeypatch.setattr(forgetting, "_LARGEST_TO_VACUUM", 0)
-    assert "add --vacuum" in store.cli("forget", "--db", store.path, "--id", "0").stderr
+    assert "fragments" in store.cli("forget", "--db", store.path, "--id", "0", "--no-vacuum").stderr
     left = store.path.read_bytes()
     stray = [event_id for event_id in gone if f"<{event_id}>aaa".encode() in left]
     if not stray:
         pytest.skip("this SQLite left no stray copy")
-    assert store.cli("forget", "--db", store.path, "--id", stray[0], "--vacuum").exit_code == 0
+    assert store.cli("forget", "--db", store.path, "--id", stray[0]).exit_code == 0
     assert not any(on_disk(store.path, f"<{event_id}>aaa") for event_id in stray)
+
+
+def test_forget_fails_while_a_reader_keeps_the_text_on_disk(store, monkeypatch):
+    monkeypatch.setattr(forgetting, "_LOG_WAIT_SECONDS", 0.05)
+    selection = by_file(store)
+    with store.db.atomic():
+        store.db.execute("SELECT count(*) FROM texts").fetchone()
+        result = store.cli("forget", "--db", store.path, *selection)
+        assert (result.exit_code, "still on disk" in result.stderr, on_disk(store.path)) == (3, True, True)
+    assert (store.cli("forget", "--db", store.path, *selection).exit_code, on_disk(store.path)) == (0, False)
+
+
+def test_forget_refuses_an_app_that_does_not_exist_but_not_one_that_it_has_emptied(store):
+    selection = by_file(store)
+    results = [
+        store.cli("forget", "--db", store.path, *selection, "--app", app)
+        for app in ("defualt", "default", "default")
+    ]
+    assert [each.exit_code for each in results] == [2, 0, 0]
+    assert "no app 'defualt' (apps: default)" in results[0].stderr
+
+
+def test_forget_says_that_it_cannot_find_a_masked_value(store):
+    Path("config.toml").write_text('[events]\nredact = ["email"]')
+    result = store.cli("forget", "--db", store.path, "--metadata", "user=ann@example.org")
+    assert (result.exit_code, "redaction masks" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("stored", "given"), [(4711.0, "4711"), ("4711 ", "4711"), (True, "true")])
+def test_forget_finds_a_value_however_it_was_written(store, stored, given):
+    store_scored(store.db, [make_event(metadata={"user": each}) for each in (stored, 47110, False)])
+    assert "Erased 1 events" in store.cli("forget", "--db", store.path, "--metadata", f"user={given}").stdout
 
 
 def test_without_store_text_nothing_from_a_worker_reaches_the_disk(store):

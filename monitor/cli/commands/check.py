@@ -2,6 +2,7 @@ import asyncio
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,7 @@ _SHORTEST_SPAN_FOR_A_RATE = HOUR
 def command(
     config: Path | None, source: str | None, db: Path | None, since: str | None, fields: dict[str, str]
 ) -> None:
-    """Check the settings and the source, and show how records would be read. Stores nothing."""
+    """Check the settings, the database and the source, and show how records would be read."""
     settings = load_settings(
         config, {"source.url": source, "store.path": db, "source.since": since, **fields}
     )
@@ -42,10 +43,7 @@ def command(
 
         click.echo(f"The judges would run on: {Runtime.choose(settings.judges).device.type}.")
 
-    from monitor.store.database import require_sqlite
-
-    require_sqlite()
-    click.echo("The settings are valid.")
+    _check_setup(settings)
     if not settings.source.url:
         click.echo("No source is set. Give --source to see how its records would be read.")
         return
@@ -71,6 +69,25 @@ def command(
         click.echo("Only `run --once` reads this file: a log that `run` follows must be JSONL in UTF-8.")
     if rejected and not readable:
         raise InputError("none of these records can be read: mend the cause above, or map them in [events]")
+
+
+def _check_setup(settings: Settings) -> None:
+    """Fails on what would stop `run` from starting, apart from the source."""
+    from monitor.judges.card import not_fetched
+    from monitor.store.database import open_database, require_intact, require_sqlite
+    from monitor.web.auth.tokens import load_tokens
+    from monitor.web.views.labelling import check_guidelines
+
+    require_sqlite()
+    load_tokens(settings.web)
+    check_guidelines(settings)
+    if missing := ", ".join(not_fetched(settings.judges)):
+        click.echo(f"Not checked: {missing}, which is no folder and not downloaded. `judge fetch` tries it.")
+    click.echo("The other settings are valid." if missing else "The settings are valid.")
+    if (path := settings.store.path).exists():
+        with closing(open_database(path)) as db:
+            require_intact(db, path)
+        click.echo(f"The database {path} passes SQLite's check.")
 
 
 def _fields(parsed: Event | Rejection) -> Iterator[tuple[str, str]]:
@@ -111,11 +128,12 @@ def _sizes(found: "Preview", settings: Settings) -> Iterator[str]:
         return
     folder = next(each for each in settings.store.path.absolute().parents if each.is_dir())
     free = _size(shutil.disk_usage(folder).free)
-    yield f"Disk: {_size(found.backlog * found.bytes_an_event)} if all are scored; {folder} has {free} free."
+    backlog = _size(found.backlog * found.bytes_an_event)
+    yield f"Disk: up to {backlog} if all are scored; {folder} has {free} free."
     span = time.time() - min((event.timestamp for event in found.events), default=time.time())
     if found.backlog and span > _SHORTEST_SPAN_FOR_A_RATE:
         kept = found.backlog / span * seconds(settings.store.keep_events) * found.bytes_an_event
-        yield f"At this pace, the {settings.store.keep_events} that are kept will take {_size(kept)}."
+        yield f"At this pace, the {settings.store.keep_events} that are kept will take up to {_size(kept)}."
 
 
 def _size(size: float) -> str:

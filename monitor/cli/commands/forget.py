@@ -1,10 +1,11 @@
 import click
 
 from monitor.cli.options import Store, config_option, db_option, with_store
+from monitor.errors import InputError
 
 
 def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
-    pairs = [(name, value) for name, _sign, value in (each.partition("=") for each in given)]
+    pairs = [(name.strip(), value.strip()) for name, _sign, value in (each.partition("=") for each in given)]
     if not all(name and value for name, value in pairs):
         raise click.BadParameter("write KEY=VALUE, such as user_id=42")
     return pairs
@@ -18,25 +19,33 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
 @click.option("--app", help="Only in this app.")
 @click.option(
     "--vacuum/--no-vacuum",
-    default=None,
-    help="Rewrite the file, so that no fragment stays. The daemon waits meanwhile.  [default: up to 256 MB]",
+    default=True,
+    show_default=True,
+    help="Rewrite the file, so that no fragment stays. The daemon waits meanwhile.",
 )
 @with_store
 def command(
-    store: Store, ids: tuple[str, ...], metadata: list[tuple[str, str]], app: str | None, vacuum: bool | None
+    store: Store, ids: tuple[str, ...], metadata: list[tuple[str, str]], app: str | None, vacuum: bool
 ) -> None:
     """Erase events for good, with their texts, embeddings and labels.
 
-    An event goes if it matches any --id or --metadata. Backups and Kafka keep their own copies.
+    An event goes if it matches any --id or --metadata. Exit code 0 means that its text is gone from the
+    database's files. Backups and Kafka keep their own copies.
     """
     if not ids and not metadata:
         raise click.UsageError("say what to forget, with --id or --metadata")
 
-    from monitor.store.forgetting import forget
+    from monitor.events.redaction import Redactor
+    from monitor.store.forgetting import forget, wipe
 
-    gone = forget(store.db, ids=ids, metadata=metadata, app=app, vacuum=vacuum)
+    gone = forget(store.db, ids=[each.strip() for each in ids], metadata=metadata, app=app)
     click.echo(f"Erased {gone.events} events, {gone.labels} labels and {gone.rejects} rejected records.")
-    if vacuum is None and not gone.vacuumed:
-        click.echo("Unused parts of the file may hold fragments: add --vacuum to clear them.", err=True)
-    if not gone.overwritten:
-        click.echo("A reader keeps old pages in the write-ahead log: run this again to clear them.", err=True)
+    wipe(store.db, vacuum=vacuum)
+    if not vacuum:
+        click.echo("Unused parts of the file may hold fragments until `forget` rewrites it.", err=True)
+    redactor = Redactor(store.settings.events)
+    if masked := [name for name, value in metadata if redactor.clean(value) != value]:
+        raise InputError(
+            f"redaction masks this value of {masked[0]} before it is stored, so events that had it cannot be "
+            "found by it: name them by --id or by another key"
+        )

@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from monitor.errors import InputError, MonitorError
+from monitor.store.damage import damage_report
 from monitor.web import otlp
 from monitor.web.auth.access import ACCESS, CALLER, RefusalError, require
 from monitor.web.auth.tokens import Role
@@ -56,6 +57,9 @@ def guard(roles: Mapping[Handler, Role | None], unguarded: Collection[object]) -
 
 
 def _status_and_message(request: web.Request, error: Exception) -> tuple[int, str]:
+    if report := damage_report(error):
+        log.error("%s", report)
+        return 503, report
     match error:
         case RefusalError():
             return error.status, str(error)
