@@ -13,7 +13,8 @@ _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 # As seconds this is the year 5138, and as milliseconds 1973, so size alone tells the unit.
 _SMALLEST_IN_A_FINER_UNIT = 1e11
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE]\+?[0-9]+)?")
-_COMPACT_DATE = re.compile(r"(20[0-9]{2}[01][0-9][0-3][0-9])([0-2][0-9][0-5][0-9][0-5][0-9])?")
+_COMPACT_DATE = re.compile(r"(20[0-9]{2}[01][0-9][0-3][0-9])([0-2][0-9](?:[0-5][0-9]){1,2})?(?:\.0+)?")
+_LARGEST_COMPACT_DATE = 21e12
 _YEAR_FIRST = re.compile(r"[0-9]{4}")
 _SLASHED = re.compile(r"\s*([0-9]{1,2})[/-]([0-9]{1,2})[/-]([0-9]{4}|[0-9]{2})(?![0-9])")
 _MONTHS = 12
@@ -38,6 +39,10 @@ def read_timestamp(value: object, zone: tzinfo, order: DateOrder | None = None) 
                 f"set events.date_order to day_first or month_first, or {_EXPECTED}"
             )
         value = _from_text((year_first(value, order) if order else value).strip())
+    elif (
+        isinstance(value, int | float) and not isinstance(value, bool) and 1 <= value < _LARGEST_COMPACT_DATE
+    ):
+        value = _from_text(str(value))  # A number may be a date, as its text may.
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()

@@ -7,15 +7,20 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, time
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
 
 MAX_NESTING = 64
 TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep"
+# The most bytes of a line, of a table's row or of what a packed file holds that are taken into memory.
+LARGEST_HELD = 64_000_000
+MOST_VALUES = 2_000_000  # In one JSON text. Each takes up to a hundred times its bytes once it is parsed.
 
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_PYTHON_TOKENS = 200_000  # Python's parser takes about a kilobyte for each.
+_STRING_OR_MARK = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([,\[{])')
 _NAMES_LISTED = 30
 _NAME_LENGTH = 40
 _PYTHON_START = re.compile(r"""[\[(]\s*(?:['"{\[(]|\w+\()|\{\s*['"]""")
@@ -48,7 +53,21 @@ class BadRecordError(ValueError):
     """Why a record cannot be used. The message never quotes the record's text."""
 
 
+class TooLargeError(BadRecordError):
+    """The input is past a limit that keeps it from filling memory."""
+
+
+def has_too_many_values(raw: bytes) -> bool:
+    """Counts the commas and opening brackets of JSON, without parsing it."""
+    if len(raw) <= MOST_VALUES or sum(map(raw.count, b",[{")) <= MOST_VALUES:
+        return False
+    marks = (match for match in _STRING_OR_MARK.finditer(raw) if match.lastindex)
+    return any(islice(marks, MOST_VALUES, None))
+
+
 def load_json(raw: bytes) -> Any:
+    if has_too_many_values(raw):
+        raise TooLargeError(f"it holds more than {MOST_VALUES:,} values")
     try:
         value = from_json(raw, cache_strings="keys")
     except ValueError:

@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from monitor.config import Settings
+from monitor.errors import InputError
 from monitor.events.event import Event, Rejection
 from monitor.events.otel.joining import Trace
 from monitor.events.otel.otlp import protobuf_spans
 from monitor.events.parse import EventParser
+from monitor.events.values import TooLargeError
 from monitor.pipeline.admission import Admission
 from monitor.sources import open_source
-from monitor.sources.source import Positions, Record
+from monitor.sources.source import CHUNK_BYTES, Positions, Record
 from monitor.store import state
 from monitor.store.database import open_database
 
@@ -79,10 +81,12 @@ def readings(records: Iterable[Record], settings: Settings, now: float) -> Itera
 def _saved_request(settings: Settings) -> Record | None:
     """The file as one record, if it is an OTLP request in protobuf, which has no lines to be read by."""
     path = Path(settings.source.url or "")
-    with suppress(OSError):
+    try:
         is_small_file = path.is_file() and path.stat().st_size <= _LARGEST_REQUEST
         if is_small_file and protobuf_spans(raw := path.read_bytes()):
             return Record(raw=raw, stream=str(path), position=str(path), id=path.name)
+    except (OSError, TooLargeError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     return None
 
 
@@ -96,6 +100,7 @@ async def _first_records(settings: Settings, stored: Positions) -> tuple[list[Re
     try:
         while (
             len(records) < _SAMPLE
+            and sum(len(record.raw) for record in records) < CHUNK_BYTES
             and not source.exhausted
             and (source.problem or time.monotonic() < deadline)
         ):

@@ -6,10 +6,9 @@ from collections import deque
 from typing import NamedTuple
 
 from monitor.errors import InputError
+from monitor.events.values import LARGEST_HELD
 
 READ_BYTES = 1 << 18
-# Far above any record's limit. A longer line is cut here, so that it is rejected without filling memory.
-_LONGEST_LINE = 64 << 20
 
 
 class Line(NamedTuple):
@@ -60,5 +59,6 @@ class LineBuffer:
         self.finish()
 
     def _extend(self, data: bytes) -> None:
-        self._unfinished += data[: _LONGEST_LINE - len(self._unfinished)]
+        # A line is cut far above any record's limit, so that it is rejected without filling memory.
+        self._unfinished += data[: LARGEST_HELD - len(self._unfinished)]
         self._unfinished_size += len(data)

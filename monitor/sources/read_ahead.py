@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from monitor.sources.source import Chunk, Source
+from monitor.sources.source import CHUNK_BYTES, Chunk, Source
 
 
 class ReadAhead:
@@ -48,7 +48,7 @@ class ReadAhead:
         while any(self._source.lag.values()) and len((held := self._held or Chunk()).records) < limit:
             chunk = await self._source.read(limit - len(held.records))
             self._held = _joined(held, chunk)
-            if not chunk.records:
+            if not chunk.records or sum(len(record.raw) for record in self._held.records) > CHUNK_BYTES:
                 break
 
 

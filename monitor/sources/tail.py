@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from monitor.sources import rotation
 from monitor.sources.lines import READ_BYTES, Line, LineBuffer
-from monitor.sources.source import Record
+from monitor.sources.source import CHUNK_BYTES, Record
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,7 +62,8 @@ class Tail:
 
     def read(self, limit: int) -> list[Record]:
         lines, place, at_end = self._buffer.lines, self.place, False
-        while len(lines) < max(limit, 1) and not at_end:
+        full = self._file.tell() + CHUNK_BYTES
+        while not at_end and (not lines or (len(lines) < limit and self._file.tell() < full)):
             data = self._file.read(READ_BYTES)
             self._buffer.feed(data)
             at_end = not data
@@ -110,8 +111,8 @@ def place_at_end(path: Path) -> Place:
     """The place after the file's last whole line."""
     place = Place()
     with path.open("rb") as file:
-        for line in file:
-            if line.endswith(b"\n"):
-                place.offset += len(line)
-                place.line += 1
+        while block := file.read(READ_BYTES):
+            if b"\n" in block:
+                place.offset = file.tell() - len(block) + block.rindex(b"\n") + 1
+                place.line += block.count(b"\n")
     return place

@@ -9,7 +9,7 @@ from pathlib import Path
 from monitor.config.events import EventSettings
 from monitor.errors import InputError
 from monitor.events.files.reader import can_be_followed, read_raw
-from monitor.sources.source import Chunk, Positions, Record
+from monitor.sources.source import CHUNK_BYTES, Chunk, Positions, Record
 
 
 def is_read_whole(path: Path, settings: EventSettings) -> bool:
@@ -50,11 +50,19 @@ class WholeFileSource:
         return self._read >= self._total
 
     async def read(self, limit: int) -> Chunk:
-        records = await asyncio.to_thread(list, islice(self._records, limit))
+        records = await asyncio.to_thread(self._next_records, limit)
         if limit and not records and not self.exhausted:
             raise InputError(f"{self._name} was changed while it was read: run this again")
         self._read += len(records)
         return Chunk(records, {self._stream: {"records": self._read}} if records else {})
+
+    def _next_records(self, limit: int) -> list[Record]:
+        records, size = [], 0
+        for record in islice(self._records, limit):
+            records.append(record)
+            if (size := size + len(record.raw)) > CHUNK_BYTES:
+                break
+        return records
 
     async def close(self) -> None:
         """The file closes with its reader."""

@@ -7,17 +7,19 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
 from monitor.errors import InputError
-from monitor.events.values import BadRecordError, kind_of, load_json
+from monitor.events.values import BadRecordError, TooLargeError, kind_of, load_json
 from monitor.web.auth.access import RefusalError
 
 MOST_RECORDS = 1_000
 _LARGEST_FORM = 32_000
+_FILLED_LINE = re.compile(rb"(?<![^\r\n])[^\S\r\n]*+\S[^\r\n]*")
 _LIST_OF_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*(?:\{|\Z)|\{\s*"\w+":\s*\[\s*\n\{)')
 
 
@@ -54,9 +56,11 @@ def split_records(body: bytes) -> list[bytes]:
     try:
         value = load_json(body)
     except BadRecordError as error:
+        if isinstance(error, TooLargeError) and body.lstrip().startswith(b"["):
+            raise
         if _LIST_OF_RECORDS.match(body):  # Its lines would pass for JSON lines, and some would be taken.
             raise InputError(f"nothing was stored, as the list is cut off or broken: {error}") from None
-        lines = [line for line in body.splitlines() if line.strip()]
+        lines = [line[0] for line in islice(_FILLED_LINE.finditer(body), MOST_RECORDS + 1)]
         return _within_limit(lines) if any(line.startswith(b"{") for line in lines[1:]) else [body]
     if not isinstance(value, list):
         return [body]
@@ -67,6 +71,8 @@ def split_records(body: bytes) -> list[bytes]:
 def read_object(body: bytes) -> Mapping[str, Any]:
     try:
         value = load_json(body) if body.strip() else {}
+    except TooLargeError:
+        raise
     except BadRecordError as error:
         raise InputError(f"the body is {error}") from None
     if not isinstance(value, dict):
@@ -85,7 +91,5 @@ async def read_form(request: web.Request) -> dict[str, str]:
 
 def _within_limit(records: list[Any]) -> list[Any]:
     if len(records) > MOST_RECORDS:
-        raise RefusalError(
-            413, f"{len(records):,} records are too many: send up to {MOST_RECORDS:,} at a time"
-        )
+        raise RefusalError(413, f"the records are too many: send up to {MOST_RECORDS:,} at a time")
     return records

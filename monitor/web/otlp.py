@@ -7,7 +7,7 @@ from aiohttp import web
 
 from monitor.errors import InputError
 from monitor.events.otel.otlp import Span, json_spans, protobuf_spans
-from monitor.events.values import BadRecordError
+from monitor.events.values import BadRecordError, TooLargeError
 from monitor.web.auth.access import RefusalError
 from monitor.web.bodies import read_body, read_object
 from monitor.web.routes import BACKEND, Routes
@@ -42,6 +42,8 @@ def _spans_in(body: bytes, content_type: str) -> list[Span]:
     elif message := read_object(body):
         try:
             spans = json_spans(message)
+        except TooLargeError:
+            raise
         except BadRecordError:
             spans = None
     else:

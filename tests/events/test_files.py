@@ -204,6 +204,29 @@ def test_one_day_over_twelve_settles_every_slash_date(name):
     assert days(dated(name, "01/02/2026", "03/02/2026", date_order="day_first")) == ["02-01", "02-03"]
 
 
+@pytest.mark.parametrize(
+    ("number", "meant"),
+    [
+        (46083, "2026-03-02T00:00"),
+        (46083.25, "2026-03-02T06:00"),
+        (20260302, "2026-03-02T00:00"),
+        (20260302.0, "2026-03-02T00:00"),
+        (202603020930, "2026-03-02T09:30"),
+        (20260302093015, "2026-03-02T09:30:15"),
+        (1772409600000, "2026-03-02T01:00"),
+    ],
+)
+def test_a_number_is_the_same_date_as_its_text(number, meant):
+    rows = [["timestamp", "query", "answer"], [number, "q", "a"]]
+    files = {
+        "a.jsonl": json.dumps(dict(zip(*rows, strict=True))),
+        "a.xlsx": workbook(log=rows),
+        "a.csv": table(rows),
+    }
+    read = [event.timestamp for each in files.items() for event in outcomes(*each, timezone="Europe/Oslo")]
+    assert read == [datetime.fromisoformat(f"{meant}+01:00").timestamp()] * 3
+
+
 def test_a_month_of_slash_dates():
     events = [event for _, event in read_events(VENDORS / "slash-dates.csv", EventSettings())]
     assert days(events) == [f"09-{day:02}" for day in range(1, 31)]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import lzma
 import time
 import zipfile
 from itertools import cycle
@@ -309,6 +310,8 @@ def test_a_bad_upload_names_each_row_or_its_cause_and_stores_nothing(db, db_path
             ([good | {FAITHFUL: ""}], 400, "holds no labels"),
             (b"x" * 10_100_000, 413, "larger than 10 MB"),
             (packed.getvalue(), 413, "unpacks to over"),
+            (lzma.compress(b"id,answer_relevance\ne0,1\n"), 400, "unpack it first"),
+            (b"id,answer_relevance\n" + b"e0,1\n" * 20_001, 413, "over 20,000 rows"),
         ]:
             reply = ann.upload(content, MARKUP)
             assert (reply.status, cause in reply.words, reply.page.main.img) == (status, True, None)

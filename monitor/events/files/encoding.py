@@ -10,19 +10,29 @@ from typing import IO
 END_OF_FILE = b"\x1a"  # Windows' copy ends a file with Ctrl-Z.
 
 _LARGEST_IN_MEMORY, _SAMPLE = 32 << 20, 1 << 20
+_START_OF_A_CUT_LINE = 100
 _LONG_ASCII_RUN = re.compile(rb"([\0-\x7f]{32})[\0-\x7f]+([\0-\x7f]{32})")
 _CONTROL_CHARACTERS = bytes([*range(9), *range(14, 32)])
 
 
-def lines_of(stream: IO[bytes], start: bytes) -> Iterator[bytes]:
+class CutLine(bytes):
+    """The start of a line that is too long to be read."""
+
+
+def lines_of(stream: IO[bytes], start: bytes, longest: int | None = None) -> Iterator[bytes]:
     """The lines of a stream that begins with `start`. UTF-16 and UTF-32 come as UTF-8, the rest as it is."""
     encoding = _encoding(start[:64])
     is_wide = encoding.startswith(("utf-16", "utf-32"))
     # Latin-1 maps every byte to itself, so that a broken line cannot spoil the others.
     text = io.TextIOWrapper(stream, encoding if is_wide else "latin-1", errors="replace", newline="")
     try:
-        for line in text:
-            yield line.encode("utf-8" if is_wide else "latin-1").removeprefix("\ufeff".encode())
+        while line := text.readline(longest + 1 if longest else -1):
+            if longest and len(line) > longest:
+                yield CutLine(line[:_START_OF_A_CUT_LINE].encode())
+                while line and not line.endswith(("\n", "\r")):
+                    line = text.readline(_SAMPLE)
+            else:
+                yield line.encode("utf-8" if is_wide else "latin-1").removeprefix("\ufeff".encode())
     finally:
         if not stream.closed:
             text.detach()  # The stream is the caller's to close.

@@ -5,10 +5,11 @@ import gzip
 import io
 import json
 import lzma
+import re
 import sys
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -20,17 +21,33 @@ from monitor.events.event import Event, Rejection
 from monitor.events.fields import folded
 from monitor.events.files.dates import Item, with_dates_settled
 from monitor.events.files.documents import document_records
-from monitor.events.files.encoding import END_OF_FILE, decoded, decoded_file, lines_of
+from monitor.events.files.encoding import END_OF_FILE, CutLine, decoded, decoded_file, lines_of
 from monitor.events.files.parquet import parquet_rows
-from monitor.events.files.tables import Row, delimited_rows, workbook_rows
+from monitor.events.files.tables import Row, delimited_rows
+from monitor.events.files.workbooks import workbook_rows
 from monitor.events.parse import EventParser, Parsed
-from monitor.events.values import BadRecordError, kind_of, load_json, plain, unpacked
+from monitor.events.values import (
+    LARGEST_HELD,
+    MOST_VALUES,
+    BadRecordError,
+    TooLargeError,
+    has_too_many_values,
+    kind_of,
+    load_json,
+    plain,
+    unpacked,
+)
 
-__all__ = ["Row", "can_be_followed", "read_events", "read_raw", "read_rows"]
+__all__ = ["Row", "can_be_followed", "is_packed", "read_events", "read_raw", "read_rows"]
 
 STDIN = "-"
 
-_LINES_SNIFFED = 8
+_LINES_SNIFFED, _BLANK_LINES_SNIFFED = 8, 10_000
+_LIMIT = f"{LARGEST_HELD // 10**6} MB"
+_TOO_LARGE_TO_UNPACK = (
+    f"it must be read whole, and holds over {_LIMIT} or {MOST_VALUES:,} values: unpack it first"
+)
+_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
 _NOT_TEXT = "it is not text in a known encoding: save it as UTF-8"
 _JSON_LINES = (".jsonl", ".ndjson")
 _XLSX, _PARQUET = b"PK\x03\x04", b"PAR1"
@@ -100,7 +117,7 @@ def can_be_followed(path: Path, settings: EventSettings) -> bool:
     with path.open("rb") as file:
         if file.peek().startswith((*_COMPRESSED, _XLSX, _PARQUET, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return False
-        lines = list(islice(filter(bytes.strip, file), _LINES_SNIFFED))
+        lines = list(filter(bytes.strip, _top(lines_of(file, b"", LARGEST_HELD))))
     if path.suffix.lower() in _JSON_LINES and len(lines) > 1 and any(map(_is_object, lines)):
         return True
     try:
@@ -108,6 +125,10 @@ def can_be_followed(path: Path, settings: EventSettings) -> bool:
     except InputError:
         return path.suffix.lower() not in (".csv", ".tsv", ".json")
     return not first or not isinstance(first[0], Row) or len(first) == len(lines) == 1
+
+
+def is_packed(start: bytes) -> bool:
+    return start.startswith(tuple(_COMPRESSED))
 
 
 def _dated(path: Path, settings: EventSettings, content: bytes | None = None) -> Iterator[Item]:
@@ -124,12 +145,12 @@ def _items(path: Path, settings: EventSettings, content: bytes | None = None) ->
             else:
                 stream = io.BytesIO(content)
             stream, start = _peeked(stream)
-            name = path.name.lower()
+            name, packed = path.name.lower(), is_packed(start)
             for magic, (ending, decompress) in _COMPRESSED.items():
                 if start.startswith(magic):
                     stream, start = _peeked(stack.enter_context(decompress(stream)))
                 name = name.removesuffix(ending)
-            yield from _stream_items(stream, start, Path(name).suffix, names)
+            yield from _stream_items(stream, start, Path(name).suffix, names, packed=packed)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, BadRecordError) as error:
         name = "standard input" if str(path) == STDIN else str(path)
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
@@ -141,46 +162,76 @@ def _peeked(stream: Any) -> tuple[IO[bytes], bytes]:
     return buffered, buffered.peek(16)
 
 
-def _stream_items(stream: IO[bytes], start: bytes, suffix: str, names: Collection[str]) -> Iterator[Item]:
+def _stream_items(
+    stream: IO[bytes], start: bytes, suffix: str, names: Collection[str], *, packed: bool
+) -> Iterator[Item]:
+    """A plain file takes memory in step with its size. A packed one may unpack to any, so it is limited."""
+    blocks = iter(lambda: stream.read(1 << 20), b"")
     if start.startswith(_XLSX):
-        return workbook_rows(stream.read(), names)
+        return workbook_rows(_joined(blocks, packed=packed), names)
     if start.startswith(_PARQUET):
-        return parquet_rows(
-            stream
-            if isinstance(stream, io.BufferedReader) and stream.seekable()
-            else io.BytesIO(stream.read())
-        )
+        is_file = isinstance(stream, io.BufferedReader) and stream.seekable()
+        return parquet_rows(stream if is_file else io.BytesIO(_joined(blocks, packed=packed)))
     for magic, what in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise BadRecordError(f"it is {what}")
-    return _text_items(lines_of(stream, start), suffix, names)
+    may_be_one_line = not packed and (suffix == ".json" or _LIST.match(start))
+    lines = lines_of(stream, start, None if may_be_one_line else LARGEST_HELD)
+    return _text_items(lines, suffix, names, packed=packed)
 
 
-def _text_items(lines: Iterator[bytes], suffix: str, names: Collection[str]) -> Iterator[Item]:
-    top, filled = [], []
-    for line in lines:
+def _top(lines: Iterator[bytes]) -> list[bytes]:
+    """The first lines, by which the format is told."""
+    top, filled, size = [], 0, 0
+    for line in islice(lines, _BLANK_LINES_SNIFFED):
         top.append(line)
-        if line.strip():
-            filled.append(line)
-        if len(filled) == _LINES_SNIFFED:
+        filled, size = filled + (not line.isspace()), size + len(line)
+        if filled == _LINES_SNIFFED or (filled > 1 and size > LARGEST_HELD):
             break
-    if not filled:
-        return iter(())
+    return top
+
+
+def _text_items(
+    lines: Iterator[bytes], suffix: str, names: Collection[str], *, packed: bool
+) -> Iterator[Item]:
+    top = _top(lines)
+    lines = chain(top, lines)
+    if not (filled := list(filter(bytes.strip, top))):
+        return _json_lines(lines)
     opening = filled[0].lstrip()[:1]
     mostly_objects = 2 * sum(map(_is_object, filled)) >= len(filled)
     if len(filled) > 1 and opening != b"[" and (mostly_objects or _is_object(filled[0])):
-        return _json_lines(chain(top, lines))
-    if opening in b"[{" and (suffix not in (".csv", ".tsv") or mostly_objects):
-        top.extend(lines)  # It may be one JSON document.
-    if suffix in _JSON_LINES or mostly_objects:
+        return _json_lines(lines)
+    may_be_lines = suffix != ".json" and (suffix in _JSON_LINES or mostly_objects)
+    if (opening in b"[{" and (suffix not in (".csv", ".tsv") or mostly_objects)) or suffix == ".json":
+        whole = _joined(_uncut(lines), packed=packed)
+        if packed and has_too_many_values(whole):
+            raise TooLargeError(_TOO_LARGE_TO_UNPACK)
+        if not may_be_lines:
+            return _rows_of(_document(whole))
         with suppress(BadRecordError):
-            if opening in b"[{" and (len(rows := _document_rows(top)) > 1 or len(filled) > 1):
-                return iter(rows)
-        if suffix != ".json":
-            return _json_lines(chain(top, lines))
-    if suffix == ".json" or (opening in b"[{" and suffix not in (".csv", ".tsv")):
-        return iter(_document_rows([*top, *lines]))
-    return _table_rows(chain(top, lines), names)
+            if len(records := _document(whole)) > 1 or len(filled) > 1:
+                return _rows_of(records)
+        lines = lines_of(io.BytesIO(whole), b"")
+    return _json_lines(lines) if may_be_lines else _table_rows(_uncut(lines), names)
+
+
+def _uncut(lines: Iterable[bytes]) -> Iterator[bytes]:
+    for number, line in enumerate(lines, 1):
+        if isinstance(line, CutLine):
+            raise TooLargeError(
+                f"line {number} is longer than {_LIMIT}: if it is a JSON document, save it unpacked as .json"
+            )
+        yield line
+
+
+def _joined(pieces: Iterable[bytes], *, packed: bool) -> bytes:
+    whole = io.BytesIO()
+    for count, piece in enumerate(pieces):
+        whole.write(piece)
+        if packed and (whole.tell() > LARGEST_HELD or count > MOST_VALUES):
+            raise TooLargeError(_TOO_LARGE_TO_UNPACK)
+    return whole.getvalue()
 
 
 def _table_rows(lines: Iterator[bytes], names: Collection[str]) -> Iterator[Row]:
@@ -198,24 +249,26 @@ def _is_object(line: bytes) -> bool:
 
 def _json_lines(lines: Iterator[bytes]) -> Iterator[Item]:
     for number, line in enumerate(lines, 1):
-        if line := line.strip().rstrip(END_OF_FILE):
+        if isinstance(line, CutLine):
+            yield Row(f"line {number}", error=f"the record is larger than {_LIMIT}")
+        elif line := line.strip().rstrip(END_OF_FILE):
             with suppress(UnicodeDecodeError):  # Then the parser says which byte is wrong.
                 line = line if line.isascii() or not _is_object(line) else decoded(line).encode()
             yield f"line {number}", line
 
 
-def _document_rows(lines: list[bytes]) -> list[Row]:
-    return [_row(f"record {number}", each) for number, each in enumerate(document_records(_text(lines)), 1)]
+def _document(whole: bytes) -> list[Any]:
+    try:
+        return document_records(decoded(whole.rstrip(END_OF_FILE)))
+    except UnicodeDecodeError:
+        raise BadRecordError(_NOT_TEXT) from None
+
+
+def _rows_of(records: list[Any]) -> Iterator[Row]:
+    return (_row(f"record {number}", each) for number, each in enumerate(records, 1))
 
 
 def _row(position: str, record: Any) -> Row:
     if isinstance(record, dict):
         return Row(position, record)
     return Row(position, error=f"the record is {kind_of(record)}, not an object")
-
-
-def _text(lines: list[bytes]) -> str:
-    try:
-        return decoded(b"".join(lines).rstrip(END_OF_FILE))
-    except UnicodeDecodeError:
-        raise BadRecordError(_NOT_TEXT) from None

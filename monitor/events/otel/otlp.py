@@ -2,14 +2,20 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.events.values import BadRecordError
+from monitor.events.values import LARGEST_HELD, BadRecordError, TooLargeError
 
+MOST_SPANS = 50_000
+_MOST_MESSAGES = (
+    1_000_000  # Spans, attributes, events and so on. An empty one takes 2 bytes, and 200 once parsed.
+)
+_TOO_MANY_SPANS = f"it holds more than {MOST_SPANS:,} spans: send smaller batches"
 _FIRST_FIELD = b"\n"  # The tag of resource_spans, with which every protobuf message starts.
+_VARINT, _WITH_LENGTH, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}  # Wire types.
 _TRACE_ID_BYTES = 16
 _ERROR_CODES = (2, "STATUS_CODE_ERROR")
 _HEX_ID = re.compile(r"(?:[0-9a-fA-F]{16}){0,2}")
@@ -35,16 +41,28 @@ class Span:
 
 
 def protobuf_spans(raw: bytes) -> list[Span] | None:
-    """The spans of an OTLP protobuf message, or None if the bytes are not one."""
+    """The spans of an OTLP protobuf message, or None if the bytes are not one. Raises TooLargeError."""
     if not raw.startswith(_FIRST_FIELD):
         return None
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     try:
+        if len(raw) > 2 * MOST_SPANS:
+            _check_counts(raw, TracesData.DESCRIPTOR)
         message = TracesData.FromString(raw)
-    except (DecodeError, ValueError):
+    except TooLargeError:
+        raise
+    except (DecodeError, ValueError, IndexError):
         return None
+    resources = (
+        (
+            _protobuf_attributes(each.resource.attributes),
+            [span for scope in each.scope_spans for span in scope.spans],
+        )
+        for each in message.resource_spans
+        if each.scope_spans
+    )
     return [
         Span(
             trace_id=span.trace_id.hex(),
@@ -58,11 +76,59 @@ def protobuf_spans(raw: bytes) -> list[Span] | None:
             attributes=shared | _protobuf_attributes(span.attributes),
             events=tuple((event.name, _protobuf_attributes(event.attributes)) for event in span.events),
         )
-        for resource in message.resource_spans
-        for shared in [_protobuf_attributes(resource.resource.attributes)]
-        for scope in resource.scope_spans
-        for span in scope.spans
+        for shared, span in _within_limits(resources)
     ]
+
+
+def _within_limits(
+    resources: Iterable[tuple[dict[str, Any], list[Any]]],
+) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Each span with its resource's attributes, of which it will get a copy."""
+    count = copied = 0
+    for shared, spans in resources:
+        count, copied = count + len(spans), copied + len(spans) * len(repr(shared))
+        if count > MOST_SPANS:
+            raise TooLargeError(_TOO_MANY_SPANS)
+        if copied > LARGEST_HELD:
+            raise TooLargeError(
+                "its resources' attributes are too large for so many spans: send smaller batches"
+            )
+        yield from ((shared, span) for span in spans)
+
+
+def _check_counts(raw: bytes, descriptor: Any) -> None:
+    """Counts the nested messages in protobuf's wire format, as its parser has no limit on memory."""
+    inside, at, messages, spans = [(len(raw), descriptor.fields_by_number)], 0, 0, 0
+    while at < len(raw):
+        while at >= inside[-1][0]:
+            inside.pop()
+        tag, at = _varint(raw, at)
+        if tag & 7 in _FIXED_SIZES:
+            at += _FIXED_SIZES[tag & 7]
+            continue
+        if tag & 7 not in (_VARINT, _WITH_LENGTH):
+            raise ValueError("OTLP has no other kind of field")
+        length, at = _varint(raw, at)
+        if tag & 7 == _VARINT:
+            continue
+        if (field := inside[-1][1].get(tag >> 3)) and (kind := field.message_type):
+            inside.append((at + length, kind.fields_by_number))
+            messages, spans = messages + 1, spans + (kind.name == "Span")
+            if spans > MOST_SPANS:
+                raise TooLargeError(_TOO_MANY_SPANS)
+            if messages > _MOST_MESSAGES:
+                raise TooLargeError("its spans hold too many attributes and events: send smaller batches")
+        else:
+            at += length
+
+
+def _varint(raw: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        value, at = value | (raw[at] & 127) << shift, at + 1
+        if raw[at - 1] < 128:
+            return value, at
+    raise ValueError("a number is too long")
 
 
 def _protobuf_attributes(pairs: Any) -> dict[str, Any]:
@@ -84,30 +150,37 @@ def json_spans(record: object) -> list[Span] | None:
         return None
     try:
         return list(_json_spans(record))
+    except TooLargeError:
+        raise
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise BadRecordError("the record has resourceSpans, but is not valid OTLP JSON") from None
 
 
 def _json_spans(record: Mapping[str, Any]) -> Iterator[Span]:
-    for resource in record["resourceSpans"] or ():
-        shared = _json_attributes((resource.get("resource") or {}).get("attributes"))
-        for span in (span for scope in resource.get("scopeSpans") or () for span in scope.get("spans") or ()):
-            parent_id = _hex(span.get("parentSpanId") or "")
-            yield Span(
-                trace_id=_hex(span["traceId"]),
-                span_id=_hex(span["spanId"]),
-                parent_id=parent_id if parent_id.strip("0") else "",
-                name=str(span.get("name") or ""),
-                start=int(span.get("startTimeUnixNano") or 0) / 1e9,
-                end=int(span.get("endTimeUnixNano") or 0) / 1e9,
-                failed=(span.get("status") or {}).get("code") in _ERROR_CODES,
-                truncated=int(span.get("droppedAttributesCount") or 0) > 0,
-                attributes=shared | _json_attributes(span.get("attributes")),
-                events=tuple(
-                    (str(event.get("name")), _json_attributes(event.get("attributes")))
-                    for event in span.get("events") or ()
-                ),
-            )
+    resources = (
+        (
+            _json_attributes((each.get("resource") or {}).get("attributes")),
+            [span for scope in each.get("scopeSpans") or () for span in scope.get("spans") or ()],
+        )
+        for each in record["resourceSpans"] or ()
+    )
+    for shared, span in _within_limits(resources):
+        parent_id = _hex(span.get("parentSpanId") or "")
+        yield Span(
+            trace_id=_hex(span["traceId"]),
+            span_id=_hex(span["spanId"]),
+            parent_id=parent_id if parent_id.strip("0") else "",
+            name=str(span.get("name") or ""),
+            start=int(span.get("startTimeUnixNano") or 0) / 1e9,
+            end=int(span.get("endTimeUnixNano") or 0) / 1e9,
+            failed=(span.get("status") or {}).get("code") in _ERROR_CODES,
+            truncated=int(span.get("droppedAttributesCount") or 0) > 0,
+            attributes=shared | _json_attributes(span.get("attributes")),
+            events=tuple(
+                (str(event.get("name")), _json_attributes(event.get("attributes")))
+                for event in span.get("events") or ()
+            ),
+        )
 
 
 def _hex(text: str) -> str:

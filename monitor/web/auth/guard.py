@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from monitor.errors import InputError, MonitorError
+from monitor.events.values import TooLargeError
 from monitor.store.damage import damage_report
 from monitor.web import otlp
 from monitor.web.auth.access import ACCESS, CALLER, RefusalError, require
@@ -63,6 +64,8 @@ def _status_and_message(request: web.Request, error: Exception) -> tuple[int, st
     match error:
         case RefusalError():
             return error.status, str(error)
+        case TooLargeError():
+            return 413, f"the body is too large, as {error}"
         case InputError():
             return 400, str(error)
         case QueueFullError():

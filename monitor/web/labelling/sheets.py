@@ -14,7 +14,8 @@ from sqlite_utils import Database
 
 from monitor.config import Settings
 from monitor.errors import InputError
-from monitor.events.files.reader import Row, read_rows
+from monitor.events.files.reader import Row, is_packed, read_rows
+from monitor.events.values import has_too_many_values
 from monitor.labels import uploads
 from monitor.labels.exporting import WRITERS, Sheet
 from monitor.labels.importing import BadRowsError, QueueReader
@@ -35,7 +36,8 @@ routes = Routes()
 
 LARGEST_UPLOAD_MB = 10
 MOST_ROWS = 500
-_LARGEST_UNPACKED = 100_000_000
+_MOST_UPLOADED_ROWS = 20_000
+_LARGEST_UNPACKED, _BYTES_A_CELL = 100_000_000, 64
 _TOO_LARGE = f"the file is larger than {LARGEST_UPLOAD_MB} MB: split it, or delete its column `contexts`"
 
 
@@ -148,12 +150,23 @@ async def _uploaded_file(request: web.Request) -> tuple[str, bytes]:
 
 def _rows(name: str, content: bytes, settings: Settings) -> list[Row]:
     # A small packed file can unpack to more than the daemon's memory.
-    if content.startswith(b"\x1f\x8b"):
-        raise InputError(f"{name} is gzipped: unpack it first")
+    if is_packed(content):
+        raise InputError(f"{name} is packed with gzip or xz: unpack it first")
+    if content.startswith(b"PAR1") or has_too_many_values(content):
+        raise InputError(f"{name} is no sheet of this page: upload the xlsx or CSV file that you filled in")
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as workbook:
         if sum(part.file_size for part in workbook.infolist()) > _LARGEST_UNPACKED:
             raise RefusalError(413, f"{name} unpacks to over {_LARGEST_UNPACKED // 10**6} MB: split it")
-    return list(read_rows(Path(name), settings.events, content=content))
+    rows, size = [], 0
+    for row in read_rows(Path(name), settings.events, content=content):
+        rows.append(row)
+        size += sum(_BYTES_A_CELL + len(str(cell)) for cell in row.fields.values())
+        if len(rows) > _MOST_UPLOADED_ROWS or size > _LARGEST_UNPACKED:
+            raise RefusalError(
+                413,
+                f"{name} holds over {_MOST_UPLOADED_ROWS:,} rows, or too much text: split it",
+            )
+    return rows
 
 
 def _preview(
