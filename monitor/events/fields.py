@@ -70,8 +70,9 @@ class FieldFinder:
                     found[field] = record[key]
         for field, key, name in layout.flattened:
             whole = {} if is_blank(found.get(field)) else unpacked(found[field])
-            if isinstance(whole, Mapping) and not is_blank(record[key]):
-                found[field] = {**whole, name: record[key]}
+            if isinstance(whole, Mapping) and not is_blank(cell := record[key]):
+                # A cell's padding would make "north " a segment of its own.
+                found[field] = {**whole, name: cell.strip() if isinstance(cell, str) else cell}
         for field, steps in self._paths.items():
             if (value := follow(record, steps)) is not None:
                 found[field] = value

@@ -43,7 +43,7 @@ def find_here(source: str) -> ModelFiles | None:
         raise InputError(f"there is no model folder at {source}")
     name, _, revision = source.partition("@")
     cached = _cached(name, revision or None)
-    return cached and _from_hub(name, cached)
+    return _from_hub(name, cached) if cached else None
 
 
 def _from_hub(name: str, folder: Path) -> ModelFiles:

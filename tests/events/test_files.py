@@ -232,6 +232,19 @@ def test_a_month_of_slash_dates():
     assert days(events) == [f"09-{day:02}" for day in range(1, 31)]
 
 
+@pytest.mark.parametrize("padding", [" ", "\u00a0"])
+def test_spaces_around_a_name_in_a_cell_make_no_other_name(padding):
+    named = {"id": "1", "app": "shop", "variant": "v2", "conversation_id": "c", "metadata.tenant": "north"}
+    rows = [
+        ["query", "answer", *named],
+        ["q", "a", *(f"{padding}{each}{padding}" for each in named.values())],
+    ]
+    for name, content in (("a.csv", table(rows)), ("a.xlsx", workbook(log=rows))):
+        [event] = outcomes(name, content)
+        read = event.id, event.app, event.variant, event.conversation_id, event.metadata["tenant"]
+        assert read == tuple(named.values())
+
+
 def test_rows_of_only_an_id_and_labels():
     rows = list(read_rows(saved("a.csv", "id,Answer_Relevance_Label\n'-a,yes\n\nb,\n")))
     assert [(row.position, row.fields["id"], read_labels(row.fields)) for row in rows] == [

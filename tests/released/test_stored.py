@@ -20,7 +20,7 @@ from monitor.pipeline.admission import Admission
 from monitor.pipeline.worker_messages import VERSION, decode, encode
 from monitor.sources.kafka_topics import existing
 from monitor.sources.source import Chunk, Record
-from monitor.store import state
+from monitor.store import state, texts
 from monitor.store.database import open_database
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
@@ -110,6 +110,24 @@ def outcomes(path):
         return Counter(
             {(app, name): n for app, each in counts.by_app(db).items() for name, n in each.items()}
         )
+
+
+def all_events(db):
+    return list(texts.load_events(db, range(100_000)).values())
+
+
+def test_every_event_is_the_same_once_its_passages_are_shared(released, monkeypatch):
+    monkeypatch.setattr("monitor.store.passages._SHORTEST", 1)
+    with closing(sqlite3.connect(released)) as untouched:
+        contexts = [json.loads(each or "null") for (each,) in untouched.execute("SELECT contexts FROM texts")]
+    with closing(open_database(released)) as db:
+        before = all_events(db)
+        assert [None if each.contexts is None else list(each.contexts) for each in before] == contexts
+        while texts.share_older_passages(db, 500):
+            pass
+        assert all_events(db) == before
+        shared = {text for each in before for text in (*(each.contexts or ()), each.instructions) if text}
+        assert db["passages"].count == len(shared) > 0
 
 
 def test_the_database_opens_with_every_row(release, released):
@@ -218,7 +236,7 @@ def test_messages_of_the_scores_topic_are_stored_as_the_release_stored_them(rele
     Admission(Settings()).admit(db, Chunk(records))
     queries = (
         "SELECT id, status, timestamp, variant, conversation_id, trace_id, metadata, retrieval_status, "
-        "query_hash, contexts_hash, context_count, probability, refusal, query, answer, contexts, extras, "
+        "query_hash, contexts_hash, context_count, probability, refusal, query, answer, "
         "feedback, latency, cost, version, vector FROM events JOIN texts USING (seq) "
         "LEFT JOIN embeddings USING (seq) WHERE app = 'chat' AND trace_id IS NOT id",
         "SELECT dimension, score, reason, unsupported FROM scores LEFT JOIN claims "
@@ -231,3 +249,4 @@ def test_messages_of_the_scores_topic_are_stored_as_the_release_stored_them(rele
     with closing(open_database(released)) as then:
         for query in queries:
             assert db.execute(query).fetchall() == then.execute(query).fetchall() != []
+        assert set(map(repr, all_events(db))) <= set(map(repr, all_events(then)))
