@@ -50,16 +50,14 @@ async def alert_page(request: web.Request) -> web.Response:
     scope, report = await run_view(request, alert_report, asked)
     pipeline = await _pipeline_of(request, scope) if report.about_pipeline else {"pipeline": None}
     drift = (await run_view(request, findings.drift, asked))[1] if report.name == "RagQueryDrift" else None
-    return await _answers_page(request, "alert.html", scope, found=report, drift=drift, **pipeline)
+    return await page(request, "alert.html", scope=scope, found=report, drift=drift, **pipeline)
 
 
 @routes.get("/incident", "read")
 async def incident_page(request: web.Request) -> web.Response:
     asked = read_parameters(IncidentParameters, request.query, strict=False)
     scope, report = await run_view(request, incident_report, asked)
-    return await _answers_page(
-        request, "incident.html", replace(scope, app=report.incident.app), found=report
-    )
+    return await page(request, "incident.html", scope=replace(scope, app=report.incident.app), found=report)
 
 
 @routes.get("/answers", "read")
