@@ -13,7 +13,7 @@ from dev.harness import endpoints_in, process
 from dev.kafka import Broker
 from monitor.config import load_settings
 from monitor.events.files.reader import read_events
-from monitor.judges.panel import load_judges
+from monitor.judges.start import load_judges
 
 SETTINGS = load_settings()
 BATCH = SETTINGS.queue.batch_size

@@ -22,7 +22,7 @@ from monitor.judges.judgement import Judges
 from monitor.judges.loading import Loader
 from monitor.judges.models.classifier import Classifier
 from monitor.judges.models.runtime import Runtime
-from monitor.judges.panel import load_judges
+from monitor.judges.start import load_judges
 from monitor.judges.text.answers import read_answer
 from monitor.judges.text.pairs import Pair
 from monitor.judges.text.reading import claim_checks

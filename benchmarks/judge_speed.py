@@ -18,7 +18,7 @@ from monitor.config.daemon import QueueSettings
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.hub import locate
-from monitor.judges.panel import load_judges
+from monitor.judges.start import load_judges
 from monitor.judges.text.sentences import sentences
 from monitor.stats.classification import auroc
 from monitor.training.datasets import read_labelled

@@ -15,7 +15,7 @@ async def retry(
     *,
     pauses: tuple[float, float],
     attempts: int | None = None,
-    on_failure: Callable[[Exception], object] = lambda _: None,
+    on_failure: Callable[[Exception], None] = lambda _: None,
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
 ) -> Result:
     """Returns the first result. Raises an error that is not temporary, or that of the last of `attempts`.

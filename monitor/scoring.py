@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -15,13 +14,14 @@ from monitor.config import Settings, load_settings
 from monitor.config.evaluators import VERDICT
 from monitor.config.judges import JudgeSettings
 from monitor.evaluators.contract import Assessment, Verdict
-from monitor.events.event import DIMENSIONS, Event, Rejection
+from monitor.events.event import DIMENSIONS, Defaults, Event, Rejection
 from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judgement, Judges, given_scores
+from monitor.judges.start import load_judges
+from monitor.terminal import in_batches
 
 __all__ = ["score"]
 
-_BATCH = 32
 _judging = Lock()  # The judges take one caller at a time.
 
 
@@ -34,7 +34,7 @@ def score(records: Iterable[Mapping[str, Any]], *, config: Path | str | None = N
     settings = load_settings(Path(config) if config else None)
     parser, now = EventParser(settings.events), time.time()
     read = (
-        (f"record {number}", parser.read_mapping(row, default_id=f"record-{number}", default_timestamp=now))
+        (f"record {number}", parser.read_mapping(row, Defaults(f"record-{number}", now)))
         for number, row in enumerate(_rows(records), 1)
     )
     parsed = ((position, outcome) for position, outcome, _ in parser.joined(read, now))
@@ -67,7 +67,7 @@ def _judged_lines(
     records: Iterator[tuple[str, Event | Rejection]], settings: Settings
 ) -> Iterator[dict[str, Any]]:
     own = settings.events.dimensions
-    while batch := list(islice(records, _BATCH)):
+    for batch in in_batches(records, "Scoring"):
         events = [record for _, record in batch if isinstance(record, Event)]
         judgements = iter(loaded_judges(settings.judges).judge(events) if events else ())
         for position, record in batch:
@@ -81,8 +81,6 @@ def _judged_lines(
 
 @cached(LRUCache(1), key=JudgeSettings.model_dump_json)
 def loaded_judges(settings: JudgeSettings) -> Judges:
-    from monitor.judges.panel import load_judges  # Imported late, so that a wrong file fails at once.
-
     return load_judges(settings)
 
 

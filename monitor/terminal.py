@@ -3,9 +3,13 @@
 import logging
 import sys
 import time
-from typing import NoReturn
+from collections.abc import Iterable, Iterator, Sized
+from itertools import islice
+from typing import NoReturn, TypeVar
 
 from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LOGGED_BARS = 10
 
@@ -36,6 +40,15 @@ def progress_bar(description: str, total: int | None = None, unit: str = "events
         maxinterval=_SECONDS_BETWEEN_LOGGED_BARS,
         dynamic_ncols=True,
     )
+
+
+def in_batches(items: Iterable[Item], description: str, size: int = 32) -> Iterator[list[Item]]:
+    """Batches for the judges, with a progress bar that counts each once the next is asked for."""
+    with progress_bar(description, len(items) if isinstance(items, Sized) else None) as bar:
+        rest = iter(items)
+        while batch := list(islice(rest, size)):
+            yield batch
+            bar.update(len(batch))
 
 
 def printable(text: str) -> str:

@@ -13,7 +13,7 @@ RECORDS = [json.loads(record(1, scores={"answer_relevance": 0.25})), {"query": "
 @pytest.fixture
 def loads(monkeypatch):
     loaded = []
-    monkeypatch.setattr("monitor.judges.panel.load_judges", lambda s: loaded.append(s) or FakeJudges())
+    monkeypatch.setattr("monitor.judges.start.load_panel", lambda s: loaded.append(s) or FakeJudges())
     return loaded
 
 

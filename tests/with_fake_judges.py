@@ -14,7 +14,7 @@ from unittest.mock import patch
 from dev.harness import loader
 from monitor.cli import main
 from monitor.daemon import daemon
-from monitor.judges import processes
+from monitor.judges import start
 from tests.fakes import FakeJudges
 
 
@@ -39,6 +39,6 @@ def load_panel(settings):
 
 if __name__ == "__main__":
     # `patch.object` raises if a name has moved, where a plain assignment would let the real models load.
-    patch.object(processes, "load_panel", load_panel).start()
+    patch.object(start, "load_panel", load_panel).start()
     patch.object(daemon, "Daemon", partial(daemon.Daemon, load_judges=loader(TroubledJudges()))).start()
     main()

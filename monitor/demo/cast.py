@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import deque
 
 from sqlite_utils import Database
 
@@ -9,7 +10,7 @@ from monitor.config import Settings
 from monitor.demo.story import APP, Story
 from monitor.labels.messages import labels_in
 from monitor.labels.record import next_requests, record_labels
-from monitor.sources.source import Chunk, Record
+from monitor.sources.source import Chunk, Record, Source
 
 ANNOTATOR = "demo-script"
 # Slow enough to watch, even on a GPU.
@@ -18,32 +19,18 @@ _EVENTS_A_READ = 16
 _LEFT_FOR_THE_VISITOR = 90
 
 
-class StorySource:
-    problem = outage = None
-    arrived = 0
-
+class StorySource(Source):
     def __init__(self, story: Story) -> None:
-        self.lag: dict[str, int] = {}
-        self._records = story.records
-        self._sent = 0
-
-    @property
-    def exhausted(self) -> bool:
-        return self._sent == len(self._records)
-
-    async def read(self, limit: int) -> Chunk:
-        due = self._records[self._sent : self._sent + min(limit, _EVENTS_A_READ)]
-        await asyncio.sleep(len(due) / _EVENTS_A_SECOND)
-        self._sent += len(due)
-        return Chunk(
-            [
-                Record(raw=json.dumps(each).encode(), stream="demo", position=each["id"], id=each["id"])
-                for each in due
-            ]
+        self._records = deque(
+            Record(raw=json.dumps(each).encode(), stream="demo", position=each["id"], id=each["id"])
+            for each in story.records
         )
 
-    async def close(self) -> None:
-        """Nothing was opened."""
+    async def read(self, limit: int) -> Chunk:
+        due = [self._records.popleft() for _ in range(min(limit, _EVENTS_A_READ, len(self._records)))]
+        await asyncio.sleep(len(due) / _EVENTS_A_SECOND)
+        self.exhausted = not self._records
+        return Chunk(due)
 
 
 def label_the_queue(db: Database, settings: Settings, story: Story) -> None:

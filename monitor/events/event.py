@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 CONTEXT_RELEVANCE = "context_relevance"
 ANSWER_FAITHFULNESS = "answer_faithfulness"
@@ -54,6 +54,14 @@ class Event:
             return self.retrieval_query
         asked = [turn.content for turn in self.history if turn.role == "user"]
         return " ".join([*asked[-_RECENT_TURNS:], self.query])
+
+
+class Defaults(NamedTuple):
+    """What an event gets where its record names none."""
+
+    id: str
+    timestamp: float
+    app: str = DEFAULT_APP
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from monitor.config.events import EventField, EventSettings
 from monitor.events.avro import FramedDecoder, RegistryUnavailableError, is_framed
-from monitor.events.event import DEFAULT_APP, Event, Rejection
+from monitor.events.event import DEFAULT_APP, Defaults, Event, Rejection
 from monitor.events.fields import NAMES, FieldFinder, folded
 from monitor.events.otel.exports import ExportReader
 from monitor.events.otel.joining import OPEN_TRACES, Trace
@@ -55,9 +55,7 @@ class EventParser:
         unmapped = settings.model_copy(update={"fields": {}})
         self._joined = RecordReader(unmapped, Redactor(EventSettings()), strict_labels=False)
 
-    def read(
-        self, raw: bytes, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
-    ) -> Parsed:
+    def read(self, raw: bytes, defaults: Defaults) -> Parsed:
         """One message of any format. Spans give parts of any number of traces, or none, for `join`."""
         try:
             spans = protobuf_spans(raw)
@@ -70,56 +68,35 @@ class EventParser:
         except RegistryUnavailableError:
             raise
         except Exception as error:
-            return self._rejection(error, default_app)
-        return self.read_mapping(
-            record, default_id=default_id, default_timestamp=default_timestamp, default_app=default_app
-        )
+            return self._rejection(error, defaults.app)
+        return self.read_mapping(record, defaults)
 
-    def parse(
-        self, raw: bytes, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
-    ) -> Event | Rejection:
-        """One whole record: JSON, or Avro or JSON in Confluent's framing."""
-        outcome = self.read(
-            raw, default_id=default_id, default_timestamp=default_timestamp, default_app=default_app
-        )
-        if isinstance(outcome, list):
-            return Rejection("the record holds OpenTelemetry spans, which only `run` joins", app=default_app)
-        return outcome
-
-    def join(
-        self, parts: Sequence[SpanPart], *, default_timestamp: float, default_app: str = DEFAULT_APP
-    ) -> Event | Rejection:
+    def join(self, parts: Sequence[SpanPart], defaults: Defaults) -> Event | Rejection:
         """Makes one event of a trace's parts. The event's id is the trace's."""
         try:
             trace = Trace(parts)
             record = trace.record()
-            outcome = self._joined.read(record, record["id"], default_timestamp, default_app)
+            outcome = self._joined.read(record, defaults._replace(id=record["id"]))
             reason = trace.shortfall(record)
         except Exception as error:
-            return self._rejection(error, default_app)
+            return self._rejection(error, defaults.app)
         if reason and trace.is_step:
             return Rejection(ONLY_A_STEP, outcome.id, outcome.app, is_step=True)
         return Rejection(reason, outcome.id, outcome.app) if reason else outcome
 
-    def from_mapping(
-        self, record: object, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
-    ) -> Event | Rejection:
+    def from_mapping(self, record: object, defaults: Defaults) -> Event | Rejection:
         """One record by itself, which may hold a whole trace."""
         if not isinstance(record, Mapping):
-            return Rejection(f"the record is {kind_of(record)}, not an object", app=default_app)
+            return Rejection(f"the record is {kind_of(record)}, not an object", app=defaults.app)
         try:
             record = without_envelope(record, self._finder)
             if spans := self._exports.trace(record):
-                return self.join(
-                    self._parts(spans), default_timestamp=default_timestamp, default_app=default_app
-                )
-            return self._records.read(record, default_id, default_timestamp, default_app)
+                return self.join(self._parts(spans), defaults)
+            return self._records.read(record, defaults)
         except Exception as error:
-            return self._rejection(error, default_app)
+            return self._rejection(error, defaults.app)
 
-    def read_mapping(
-        self, record: object, *, default_id: str, default_timestamp: float, default_app: str = DEFAULT_APP
-    ) -> Parsed:
+    def read_mapping(self, record: object, defaults: Defaults) -> Parsed:
         """As `read`, for a message that is decoded already."""
         try:
             record = without_envelope(record, self._finder)
@@ -128,10 +105,8 @@ class EventParser:
             if isinstance(record, Mapping) and (span := self._exports.span(record)):
                 return self._parts([span])
         except Exception as error:
-            return self._rejection(error, default_app)
-        return self.from_mapping(
-            record, default_id=default_id, default_timestamp=default_timestamp, default_app=default_app
-        )
+            return self._rejection(error, defaults.app)
+        return self.from_mapping(record, defaults)
 
     def joined(
         self,
@@ -148,7 +123,7 @@ class EventParser:
             while len(traces) > left:
                 place, parts = traces.popitem(last=False)[1]
                 if (trace := Trace(parts)).is_rag:
-                    yield place, self.join(parts, default_timestamp=now, default_app=app_of(place)), trace
+                    yield place, self.join(parts, Defaults("", now, app_of(place))), trace
 
         for place, parsed in read:
             if isinstance(parsed, list):

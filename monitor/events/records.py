@@ -22,7 +22,7 @@ from monitor.events.content.shapes import (
     text_of,
 )
 from monitor.events.content.unwrapping import unwrapped
-from monitor.events.event import DIMENSIONS, Event, Rejection, RetrievalStatus, Turn
+from monitor.events.event import DIMENSIONS, Defaults, Event, Rejection, RetrievalStatus, Turn
 from monitor.events.evidence import Found, Prompt, holders, unstuffed, with_nested_contexts, without_sources
 from monitor.events.fields import FieldFinder, folded
 from monitor.events.labels import read_labels
@@ -64,20 +64,18 @@ class RecordReader:
         self._reported = ReportedReader(settings)
         self._dimensions = {folded(name): name for name in (*DIMENSIONS, *settings.dimensions)}
 
-    def read(
-        self, record: Mapping[str, Any], default_id: str, default_timestamp: float, default_app: str
-    ) -> Event | Rejection:
+    def read(self, record: Mapping[str, Any], defaults: Defaults) -> Event | Rejection:
         found = with_vendor_fields(record, self._finder.find(record))
-        own_id, app = None, default_app
+        own_id, app = None, defaults.app
         try:
-            app = _label(found.get("app"), "app") or default_app
+            app = _label(found.get("app"), "app") or defaults.app
             own_id = read_id(found.get("id"))
             is_bare = own_id and is_blank(found.get("query")) and is_blank(found.get("answer"))
             if is_bare and (feedback := self._reported.feedback(found)) is not None:
                 return Rejection(_ONLY_FEEDBACK, own_id, app, feedback)
             step = Rejection(ONLY_A_STEP, own_id, app, is_step=True)
             event = partial(
-                self._event, record, found, own_id or storable(default_id), app, default_timestamp
+                self._event, record, found, Defaults(own_id or storable(defaults.id), defaults.timestamp, app)
             )
             if (call := _last_call(record, found)) is None:
                 return step if is_embedding(record) else event()
@@ -91,9 +89,7 @@ class RecordReader:
         except BadRecordError as error:
             return Rejection(self._clean(str(error)), own_id, app)
 
-    def _event(
-        self, record: Mapping[str, Any], found: Found, event_id: str, app: str, default_timestamp: float
-    ) -> Event:
+    def _event(self, record: Mapping[str, Any], found: Found, defaults: Defaults) -> Event:
         found = with_nested_contexts(_with_request_fields(found))
         query, answer, history = self._conversation(record, found)
         prompt, document_ids = self._prompt(record, found, query, history)
@@ -101,13 +97,13 @@ class RecordReader:
         if sum(map(len, texts)) > self._settings.max_record_bytes:
             raise BadRecordError(too_large(self._settings))
         return Event(
-            id=event_id,
+            id=defaults.id,
             query=prompt.query,
             answer=answer,
             contexts=prompt.contexts,
             timestamp=read_timestamp(found.get("timestamp"), self._zone, self._settings.date_order)
-            or default_timestamp,
-            app=app,
+            or defaults.timestamp,
+            app=defaults.app,
             variant=_label(found.get("variant"), "variant"),
             metadata=self._metadata(found.get("metadata")),
             trace_id=read_id(found.get("trace_id"), "trace_id"),

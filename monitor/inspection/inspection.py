@@ -19,6 +19,7 @@ from monitor.inspection.reading import Log
 from monitor.inspection.replay import replay
 from monitor.inspection.sheet import Votes, candidates, sheet_of
 from monitor.judges.judgement import Judges
+from monitor.judges.start import load_judges
 from monitor.labels.exporting import Sheet
 from monitor.store.database import open_database
 from monitor.times import Period
@@ -108,8 +109,6 @@ def _judge(
     sample: Mapping[int, Event], settings: Settings, deadline: float, needed: Collection[int]
 ) -> tuple[Judges, list[Scored], int]:
     """Also returns how many events were tried."""
-    from monitor.judges.panel import load_judges  # Imported late, so that a wrong file fails at once.
-
     judges = load_judges(settings.judges)
     results = judge_until(judges, sample, deadline, needed)
     scored = [each for each in results if isinstance(each, Scored)]

@@ -15,21 +15,19 @@ from monitor.daemon.daemon import Daemon
 from monitor.events.event import Event
 from monitor.inspection.judging import Scored
 from monitor.judges.judgement import Judgement, Judges
-from monitor.sources.source import Chunk, NoSource, Record
+from monitor.sources.source import Chunk, Record, Source
 from monitor.store import scores
 
 _PARTS = 5  # The baseline takes at most the first fifth of a small sample, and drift's window the last.
 _SMALLEST_BASELINE = 30
 
 
-class _Replay(NoSource):
+class _Replay(Source):
     """Both the source of the events and their judges."""
 
     def __init__(self, scored: Sequence[Scored], judges: Judges) -> None:
-        super().__init__()
         self.versions, self.embedding_version = judges.versions, judges.embedding_version
         self.device = judges.device
-        self.exhausted = False
         self._waiting = sorted((each.event for each in scored), key=lambda event: event.timestamp)
         self._judgements = {(each.event.app, each.event.id): each.judgement for each in scored}
 

@@ -6,11 +6,10 @@ from pathlib import Path
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS, Event
 from monitor.judges.card import find_embedder, find_judges
-from monitor.judges.judgement import Judgement, Judges
+from monitor.judges.judgement import Judgement
 from monitor.judges.loading import Loader
 from monitor.judges.models.embedder import Embedder
 from monitor.judges.models.runtime import share_cores
-from monitor.judges.processes import ParallelJudges
 from monitor.judges.text.answers import Answer
 from monitor.judges.text.once import one_batch
 
@@ -45,7 +44,3 @@ class Panel:
             )
             for index, (answer, vector) in enumerate(zip(best_read, embeddings, strict=True))
         ]
-
-
-def load_judges(settings: JudgeSettings) -> Judges:
-    return ParallelJudges(Panel(settings), settings).start()

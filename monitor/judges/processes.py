@@ -30,12 +30,6 @@ class ProcessDeathError(MonitorError):
     """The judges' process was killed, crashed or hung."""
 
 
-def load_panel(settings: JudgeSettings) -> Judges:
-    from monitor.judges.panel import Panel  # Only the child needs torch.
-
-    return Panel(settings)
-
-
 class JudgesProcess:
     def __init__(self, settings: JudgeSettings, load: Loader, timeout: float | None) -> None:
         self.versions: Mapping[str, str] = {}
@@ -105,7 +99,7 @@ class ParallelJudges:
     One Python process cannot prepare texts as fast as a GPU reads them, and leaves it idle meanwhile."""
 
     def __init__(
-        self, first: Judges, settings: JudgeSettings, load: Loader = load_panel, timeout: float | None = None
+        self, first: Judges, settings: JudgeSettings, load: Loader, timeout: float | None = None
     ) -> None:
         self._first = first
         self._copies = [JudgesProcess(settings, load, timeout) for _ in range(settings.processes - 1)]

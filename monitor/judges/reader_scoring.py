@@ -14,7 +14,7 @@ from monitor.judges.judgement import Claim, Score, Words
 from monitor.judges.scoring import LARGEST_LOGIT, OVERFLOW, Judge, answer_logit, to_blame
 from monitor.judges.text.answers import Answer, Statement
 from monitor.judges.text.close_reading import CloseReading
-from monitor.judges.text.evidence import Evidence
+from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.pairs import Logits, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES
 from monitor.judges.text.sentences import Span
@@ -96,5 +96,5 @@ def _claim(answer: str, sentence: Sentence, support: float) -> Claim:
         if is_wrong:
             spans = [span for span, _ in run]
             words.append(Words(answer[spans[0][0] : spans[-1][1]], spans[0][0], spans[-1][1]))
-    evidence = Evidence("", sentence.evidence.split(BETWEEN_PASSAGES)).check(statement.text).pair.text
+    evidence = SentenceIndex("", sentence.evidence.split(BETWEEN_PASSAGES)).check(statement.text).pair.text
     return Claim(statement.text, statement.start, statement.end, support, evidence, tuple(words))

@@ -12,7 +12,7 @@ from sqlite_utils import Database
 
 from monitor.config import Settings
 from monitor.errors import InputError
-from monitor.events.event import DEFAULT_APP, DIMENSIONS, Event, Rejection
+from monitor.events.event import DEFAULT_APP, DIMENSIONS, Defaults, Event, Rejection
 from monitor.events.fields import FieldFinder
 from monitor.events.files.reader import Row
 from monitor.events.labels import read_labels
@@ -118,9 +118,7 @@ class GoldReader:
         event_id = read_id(found.get("id")) or read_id(field_of(fields, "event_id"))
         if event_id and is_blank(found.get("query")) and is_blank(found.get("answer")):
             return app, event_id, "traffic"
-        event = self._parser.from_mapping(
-            fields, default_id=event_id or _NO_ID, default_timestamp=self._now, default_app=app
-        )
+        event = self._parser.from_mapping(fields, Defaults(event_id or _NO_ID, self._now, app))
         traffic = labels.find_target(self._db, app, event_id, "traffic") if event_id else None
         if traffic and not isinstance(event, Rejection) and self._is_another_event(traffic.seq, event):
             traffic = None

@@ -9,7 +9,7 @@ from typing import Literal
 from sqlite_utils import Database
 
 from monitor.config import Settings, seconds
-from monitor.events.event import Event, Rejection
+from monitor.events.event import Defaults, Event, Rejection
 from monitor.events.parse import EventParser, Parsed
 from monitor.labels.messages import parse_labels
 from monitor.labels.record import record_labels
@@ -76,12 +76,7 @@ class Admission:
             return record.parsed
         if record.report_version is not None:
             return worker_messages.decode(record.raw, record.report_version)
-        return self._parser.read(
-            record.raw,
-            default_id=record.id,
-            default_timestamp=record.timestamp or now,
-            default_app=record.app,
-        )
+        return self._parser.read(record.raw, Defaults(record.id, record.timestamp or now, record.app))
 
     def admit(
         self,

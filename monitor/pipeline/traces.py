@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sqlite_utils import Database
 
+from monitor.events.event import Defaults
 from monitor.events.otel.joining import OPEN_TRACES, Trace
 from monitor.events.otel.spans import SpanPart
 from monitor.events.parse import EventParser, Parsed
@@ -78,7 +79,7 @@ class TraceJoiner:
 
     def _joined(self, db: Database, record: Record, parts: Sequence[SpanPart], now: float) -> Entry:
         spans.remove(db, record.id)
-        return record, self._parser.join(parts, default_timestamp=now, default_app=record.app)
+        return record, self._parser.join(parts, Defaults(record.id, now, record.app))
 
 
 def _worth_storing(db: Database, parts: Sequence[SpanPart]) -> list[SpanPart]:

@@ -3,10 +3,7 @@
 Readers skip keys that they do not know, so an optional key may be added. Other changes need a new `VERSION`.
 """
 
-import base64
-import json
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -16,13 +13,12 @@ from msgspec import Meta, Struct
 from monitor.errors import InputError
 from monitor.events.event import Event, Rejection
 from monitor.events.otel.spans import SpanPart
-from monitor.judges.judgement import Claim, Judgement, Judges, Score
+from monitor.judges.judgement import Judgement, Judges, Score
 
 VERSION = b"1"
 
 Probability = Annotated[float, Meta(gt=0, le=1)]
 
-_EVENT_DEFAULTS = {field.name: field.default for field in fields(Event) if field.name != "labels"}
 _FLOAT16 = np.dtype("<f2")
 
 
@@ -117,10 +113,7 @@ _DECODER: msgspec.json.Decoder[Report | Progress] = msgspec.json.Decoder(Report 
 
 
 def encode(message: Report | Progress) -> bytes:
-    """Uses the standard library, since msgspec would order the keys and spell floats differently."""
-    origin = {} if isinstance(message, Progress) else message.origin._asdict()
-    body = {**origin, "kind": message.__struct_config__.tag, **msgspec.structs.asdict(message)}
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=_to_json).encode()
+    return msgspec.json.encode(message, enc_hook=float)  # A score may be one of NumPy's floats.
 
 
 def decode(raw: bytes, version: bytes) -> Report | Progress | Rejection:
@@ -140,21 +133,6 @@ def decode(raw: bytes, version: bytes) -> Report | Progress | Rejection:
         cause = ValueError if isinstance(error, RecursionError) else type(error)
         return Rejection(f"the worker's record is damaged: {cause.__name__}")
     return message
-
-
-def _to_json(value: Any) -> object:
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, Event):
-        given = {name: getattr(value, name) for name in _EVENT_DEFAULTS}
-        return {name: each for name, each in given.items() if each != _EVENT_DEFAULTS[name]}
-    if isinstance(value, Rejection) and value.feedback is None and not value.is_step:
-        return {"reason": value.reason, "id": value.id, "app": value.app}
-    if isinstance(value, Claim):
-        return value.stored()
-    if isinstance(value, Struct):
-        return msgspec.structs.asdict(value)
-    return {name: getattr(value, name) for name in value.__slots__}
 
 
 def _validated(score: Score) -> Score:

@@ -18,6 +18,7 @@ from monitor.judges.panel import Panel
 from monitor.judges.processes import ParallelJudges
 from monitor.judges.routing import RoutedJudge
 from monitor.judges.scoring import Judge
+from monitor.judges.start import load_panel
 from monitor.promotion.rescoring import JudgeCandidate, catch_up, rescore_history
 from monitor.store import events, judges, scores
 from monitor.store.database import transaction
@@ -50,7 +51,7 @@ def judges_for(db: Database, settings: Settings) -> Judges:
         if term.judge_version == candidate.version:
             catch_up(db, candidate, term.settled_seq, up_to, settings)
             judges.settle(db, term, up_to)
-    return ParallelJudges(panel, wanted).start()
+    return ParallelJudges(panel, wanted, load_panel).start()
 
 
 def wanted_source(history: Sequence[Term], configured: str) -> str:

@@ -18,21 +18,21 @@ from monitor.analysis.results import ALL_TRAFFIC
 from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
 from monitor.errors import InputError
-from monitor.events.event import DIMENSIONS, Event, Rejection
+from monitor.events.event import DIMENSIONS, Defaults, Event, Rejection
 from monitor.events.files.reader import read_events
 from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judges
+from monitor.judges.start import load_judges
 from monitor.judges.text.answers import read_answer
 from monitor.release.gate import Criteria, GateResult, gate_store, stored_normal, verdict
 from monitor.stats.rates import Floats, Labelled, ScoreSums, labels_only_rate, variance_of_mean
 from monitor.stats.tally import tally
 from monitor.store import scores
 from monitor.store.database import open_database
-from monitor.terminal import progress_bar
+from monitor.terminal import in_batches
 
 Records = Path | str | Iterable[Mapping[str, Any]]
 
-_BATCH = 32
 _ERRORS_SHOWN = 5
 _OWN_SCORES = "own"
 _STORED_LABELS = 1_000
@@ -77,7 +77,7 @@ def read_all(records: Records, settings: Settings) -> list[Event]:
         outcomes = (
             (
                 f"record {number}",
-                parser.from_mapping(each, default_id=f"record-{number}", default_timestamp=0.0),
+                parser.from_mapping(each, Defaults(f"record-{number}", 0.0)),
             )
             for number, each in enumerate(records, 1)
         )
@@ -145,14 +145,10 @@ class Scorer:
         judged = [dimension for dimension in dimensions if dimension in DIMENSIONS]
         if all(dimension in event.scores for event in events for dimension in judged):
             return Scored(events, [event.scores for event in events], None)
-        from monitor.judges.panel import load_judges  # Only now, as torch is slow to load.
-
         self._judges = self._judges or load_judges(self._settings)
         judgements = []
-        with progress_bar("Scoring", total=len(events)) as bar:
-            for start in range(0, len(events), _BATCH):
-                judgements += self._judges.judge(events[start : start + _BATCH])
-                bar.update(len(judgements) - bar.n)
+        for batch in in_batches(events, "Scoring"):
+            judgements += self._judges.judge(batch)
         given = [
             {**event.scores, **{name: score.value for name, score in each.scores.items()}}
             for event, each in zip(events, judgements, strict=True)

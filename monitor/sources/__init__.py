@@ -6,7 +6,7 @@ from pathlib import Path
 from monitor.config import Settings, seconds
 from monitor.sources.file import FileSource
 from monitor.sources.kafka import KafkaSource
-from monitor.sources.source import NoSource, Positions, Source
+from monitor.sources.source import Positions, Source
 from monitor.sources.stdin import StdinSource
 from monitor.sources.whole_file import WholeFileSource, is_read_whole
 
@@ -15,7 +15,7 @@ def open_source(settings: Settings, positions: Positions, *, once: bool) -> Sour
     """Opens the configured source. With `once`, it stops at its current end and fails rather than waits."""
     url = settings.source.url
     if not url:
-        return NoSource()
+        return Source()
     if url == "-":
         return StdinSource(sys.stdin.fileno())
     if "://" in url:

@@ -10,7 +10,7 @@ from typing import Any
 
 from monitor.errors import InputError
 from monitor.sources import rotation
-from monitor.sources.source import POLL_SECONDS, Chunk, Positions, Record
+from monitor.sources.source import POLL_SECONDS, Chunk, Positions, Record, Source
 from monitor.sources.tail import Place, Tail, place_at_end
 
 log = logging.getLogger(__name__)
@@ -20,12 +20,10 @@ _GRACE_SECONDS = 300
 _ROTATED_FILES_REMEMBERED = 20
 
 
-class FileSource:
+class FileSource(Source):
     """A rotated file stays open until it has been quiet for `grace` seconds, as it may have a second writer.
 
     Its place is kept after that, so it is never read twice, and is looked at again at each rotation."""
-
-    outage = None
 
     def __init__(
         self,
@@ -40,10 +38,6 @@ class FileSource:
             raise InputError(f"{path} is not a regular file: name a JSONL file, or pipe events to --source -")
         if once and not path.exists():
             raise InputError(f"there is no file {path}")
-        self.problem: str | None = None
-        self.lag: dict[str, int] = {}
-        self.arrived = 0.0
-        self.exhausted = False
         self._path = path
         self._stream = f"{_PREFIX}{path.absolute()}"
         self._once = once

@@ -26,7 +26,7 @@ from monitor.sources.kafka_client import (
 )
 from monitor.sources.kafka_offsets import Offset, record_id, record_position, starting_offsets, stream_name
 from monitor.sources.kafka_topics import Topics, describe, existing, outage
-from monitor.sources.source import POLL_SECONDS, Chunk, Positions, Record
+from monitor.sources.source import POLL_SECONDS, Chunk, Positions, Record, Source
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +35,11 @@ _LONGEST_BACKOFF_SECONDS = 30
 _ATTEMPTS_WHEN_ONCE = 4
 
 
-class KafkaSource:
+class KafkaSource(Source):
     """After any error it reconnects, and resumes where the last returned chunk ended."""
 
     def __init__(self, url: str, settings: Settings, positions: Positions, *, once: bool) -> None:
-        self.problem: str | None = "not yet connected to Kafka"
-        self.arrived = 0
+        self.problem = "not yet connected to Kafka"
         self._address = KafkaAddress.parse(url)
         self._options = client_options(self._address, settings.kafka)
         self._settings = settings
@@ -60,20 +59,17 @@ class KafkaSource:
         self._failures = 0
         self._retry_at = self._lag_due = self._partitions_due = 0.0
 
-    @property
-    def lag(self) -> dict[str, int]:
+    async def read(self, limit: int) -> Chunk:
+        chunk = await self._read(limit)
+        self.lag = self._lag()
+        self.exhausted = self._once and not self.problem and not any(self.lag.values())
+        return chunk
+
+    def _lag(self) -> dict[str, int]:
         names = {stream_name(partition): end for partition, end in self._ends.items()}
         return {name: max(0, end - self._offsets[name].next) for name, end in names.items()}
 
-    @property
-    def outage(self) -> str | None:
-        return outage(self._topics.leaderless)
-
-    @property
-    def exhausted(self) -> bool:
-        return self._once and not self.problem and not any(self.lag.values())
-
-    async def read(self, limit: int) -> Chunk:
+    async def _read(self, limit: int) -> Chunk:
         if time.monotonic() < self._retry_at:
             await asyncio.sleep(POLL_SECONDS)
             return Chunk()
@@ -108,10 +104,10 @@ class KafkaSource:
         offsets, lost = await starting_offsets(consumer, topics, ends, self._offsets, self._since)
         for partition in ends:
             consumer.seek(partition, offsets[partition].next)
-        recreated, lag = topics.recreated_since(self._topics.ids), self.lag
+        recreated, lag = topics.recreated_since(self._topics.ids), self._lag()
         lost |= {each: lag[stream_name(each)] for each in self._ends if each.topic in recreated}
         self._topics, self._ends = topics, ends
-        self.problem, self._failures = None, 0
+        self.problem, self.outage, self._failures = None, outage(topics.leaderless), 0
         self._partitions_due = time.monotonic() + seconds(self._settings.kafka.refresh)
         log.info("reading %s: %d partitions", ", ".join(self._since), len(ends))
         if self.outage:
@@ -143,7 +139,7 @@ class KafkaSource:
     async def _fetch(self, consumer: AIOKafkaConsumer, limit: int) -> Chunk | None:
         """Returns None if a topic was created anew, as the position then means nothing."""
         # aiokafka would drain one partition before the next, and event time would stall on the others.
-        lag = self.lag
+        lag = self._lag()
         behind = [partition for partition in self._ends if lag[stream_name(partition)]]
         fetched: dict[TopicPartition, list[ConsumerRecord[Any, bytes]]] = {}
         for partition in behind:
@@ -200,10 +196,7 @@ class KafkaSource:
         if isinstance(error, TopicAuthorizationFailedError):
             error = InputError(f"no right to read the topic {error.args[0]}")
         misconfigured = isinstance(error, InputError)
-        cause = (
-            str(error) if misconfigured else self._last_warning.message or str(error) or "it does not answer"
-        )
-        self.problem = f"cannot read from Kafka at {','.join(self._address.servers)}: {cause}"
+        self.problem = self._last_warning.problem(error, self._address)
         self._failures += 1
         if self._once and (misconfigured or self._failures >= _ATTEMPTS_WHEN_ONCE):
             raise (InputError if misconfigured else MonitorError)(self.problem) from None

@@ -104,6 +104,10 @@ class LastKafkaWarning(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.message = record.getMessage()
 
+    def problem(self, error: Exception, address: KafkaAddress) -> str:
+        cause = error if isinstance(error, InputError) else self.message or str(error) or "it does not answer"
+        return f"cannot read from Kafka at {','.join(address.servers)}: {cause}"
+
     def close(self) -> None:
         self._logger.removeHandler(self)
         self._logger.propagate = True

@@ -1,50 +1,28 @@
 """Reading the next chunk while the last one is being stored."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 from monitor.sources.source import CHUNK_BYTES, Chunk, Source
 
 
-class ReadAhead:
+class ReadAhead(Source):
     """Wraps a source. Records that were read ahead count as lag until `read` returns them."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self.lag = source, dict(source.lag)
         self._held: Chunk | None = None
-        self._lag_before: Mapping[str, int] = {}
-
-    @property
-    def problem(self) -> str | None:
-        return self._source.problem
-
-    @property
-    def outage(self) -> str | None:
-        return self._source.outage
-
-    @property
-    def lag(self) -> Mapping[str, int]:
-        return self._lag_before if self._held else self._source.lag
-
-    @property
-    def arrived(self) -> float:
-        return self._source.arrived
-
-    @property
-    def exhausted(self) -> bool:
-        return not self._held and self._source.exhausted
 
     async def read(self, limit: int) -> Chunk:
-        if not self._held:
-            return await self._source.read(limit)
-        if not limit:
+        if self._held and not limit:
             return Chunk()
-        held, self._held = self._held, None
-        return held
+        source = self._source
+        chunk, self._held = self._held or await source.read(limit), None
+        self.problem, self.outage, self.lag = source.problem, source.outage, dict(source.lag)
+        self.arrived, self.exhausted = source.arrived, source.exhausted
+        return chunk
 
     async def read_ahead(self, limit: int) -> None:
         """Takes up to `limit` of the records that are known to wait."""
-        self._lag_before = dict(self.lag)
         while any(self._source.lag.values()) and len((held := self._held or Chunk()).records) < limit:
             chunk = await self._source.read(limit - len(held.records))
             self._held = _joined(held, chunk)

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from types import MappingProxyType
+from typing import Any
 
 from monitor.events.event import DEFAULT_APP, Event, Rejection
 
@@ -36,45 +37,19 @@ class Chunk:
     lost: Mapping[str, int] = field(default_factory=dict)  # App to records deleted before they were read.
 
 
-class Source(Protocol):
-    @property
-    def problem(self) -> str | None:
-        """Why nothing can be read at the moment."""
+class Source:
+    """Each read updates the attributes. By itself it gives nothing, for a daemon that is only sent events."""
 
-    @property
-    def outage(self) -> str | None:
-        """Why some streams cannot be read, while the others are. They are left out of `lag`."""
-
-    @property
-    def lag(self) -> Mapping[str, int]:
-        """The number of unread records in each stream: an estimate for files, and empty if unknown."""
-
-    @property
-    def arrived(self) -> float:
-        """The number of records written since the source was opened, from which the rate is measured."""
-
-    @property
-    def exhausted(self) -> bool:
-        """Whether no more records will come."""
+    problem: str | None = None  # Why nothing can be read at the moment.
+    outage: str | None = None  # Why some streams cannot be read, while others are. `lag` leaves them out.
+    lag: Mapping[str, int] = MappingProxyType({})  # Unread records by stream: an estimate for files.
+    arrived: float = 0  # Records written since the source was opened, from which the rate is measured.
+    exhausted = False  # No more records will come.
 
     async def read(self, limit: int) -> Chunk:
-        """Reads up to about `limit` records. A limit of 0 only updates `problem` and `lag`."""
-
-    async def close(self) -> None: ...
-
-
-class NoSource:
-    """For a daemon that gets its events over HTTP, or only scores imported gold."""
-
-    problem = outage = None
-    arrived = 0
-    exhausted = True
-
-    def __init__(self) -> None:
-        self.lag: dict[str, int] = {}
-
-    async def read(self, limit: int) -> Chunk:
+        """Reads up to about `limit` records. A limit of 0 only updates the attributes."""
+        self.exhausted = True
         return Chunk()
 
     async def close(self) -> None:
-        """Nothing was opened."""
+        """Closes what the source has opened."""

@@ -6,26 +6,18 @@ import select
 import uuid
 
 from monitor.sources.lines import READ_BYTES, LineBuffer
-from monitor.sources.source import POLL_SECONDS, Chunk, Record
+from monitor.sources.source import POLL_SECONDS, Chunk, Record, Source
 
 
-class StdinSource:
+class StdinSource(Source):
     """A pipe cannot be read again, so a read returns every line that it took, whatever the limit."""
 
-    problem = outage = None
-    arrived = 0
-
     def __init__(self, descriptor: int) -> None:
-        self.lag: dict[str, int] = {}
-        self.exhausted = False
         self._descriptor = descriptor
         self._buffer = LineBuffer("stdin")
 
     async def read(self, limit: int) -> Chunk:
         return await asyncio.to_thread(self._read) if limit and not self.exhausted else Chunk()
-
-    async def close(self) -> None:
-        """The descriptor belongs to the caller."""
 
     def _read(self) -> Chunk:
         if select.select([self._descriptor], [], [], POLL_SECONDS)[0]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from monitor.config.events import EventSettings
 from monitor.errors import InputError
 from monitor.events.files.reader import can_be_followed, read_raw
-from monitor.sources.source import CHUNK_BYTES, Chunk, Positions, Record
+from monitor.sources.source import CHUNK_BYTES, Chunk, Positions, Record, Source
 
 
 def is_read_whole(path: Path, settings: EventSettings) -> bool:
@@ -27,11 +27,8 @@ def file_records(path: Path, settings: EventSettings) -> Iterator[Record]:
         yield Record(raw=raw, stream=str(path), position=f"{path.name} {position}", id=name, parsed=parsed)
 
 
-class WholeFileSource:
+class WholeFileSource(Source):
     """Its position is stored under a hash of the file, so the same content is read once under any name."""
-
-    problem = outage = None
-    arrived = 0
 
     def __init__(self, path: Path, settings: EventSettings, positions: Positions) -> None:
         with path.open("rb") as file:
@@ -41,19 +38,12 @@ class WholeFileSource:
         self._total = sum(1 for _ in read_raw(path, settings))  # So a broken file fails before any is stored.
         self._records = islice(file_records(path, settings), self._read, None)
 
-    @property
-    def lag(self) -> dict[str, int]:
-        return {self._name: self._total - self._read}
-
-    @property
-    def exhausted(self) -> bool:
-        return self._read >= self._total
-
     async def read(self, limit: int) -> Chunk:
         records = await asyncio.to_thread(self._next_records, limit)
-        if limit and not records and not self.exhausted:
+        if limit and not records and self._read < self._total:
             raise InputError(f"{self._name} was changed while it was read: run this again")
         self._read += len(records)
+        self.lag, self.exhausted = {self._name: self._total - self._read}, self._read >= self._total
         return Chunk(records, {self._stream: {"records": self._read}} if records else {})
 
     def _next_records(self, limit: int) -> list[Record]:
@@ -63,6 +53,3 @@ class WholeFileSource:
             if (size := size + len(record.raw)) > CHUNK_BYTES:
                 break
         return records
-
-    async def close(self) -> None:
-        """The file closes with its reader."""

@@ -17,11 +17,10 @@ from monitor.promotion.rescoring import JudgeCandidate
 from monitor.stats.classification import MEASURES, Bootstrap, Interval, auroc
 from monitor.stats.rates import Floats
 from monitor.store.judges import terms
-from monitor.terminal import progress_bar
+from monitor.terminal import in_batches
 from monitor.training.datasets import gold_events, read_labelled
 
 _FEWEST_OF_A_CLASS = 5
-_BATCH = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,13 +107,8 @@ def evaluate(judges: Sequence[JudgeCandidate], events: Sequence[Event], seed: in
 
 def score_all(judge: JudgeCandidate, events: Sequence[Event]) -> Floats:
     """The judge's score for each event, or NaN. Scores that came with the events are ignored."""
-    values: list[float | None] = []
-    with progress_bar(f"Scoring with {judge.version}", len(events)) as bar:
-        for start in range(0, len(events), _BATCH):
-            batch = [replace(event, scores={}) for event in events[start : start + _BATCH]]
-            values += [score.value for score in judge.score(batch)]
-            bar.update(len(batch))
-    return np.array(values, dtype=float)
+    batches = in_batches([replace(event, scores={}) for event in events], f"Scoring with {judge.version}")
+    return np.array([score.value for batch in batches for score in judge.score(batch)], dtype=float)
 
 
 def _auroc_gain(labels: Floats, current: Floats, new: Floats) -> float:

@@ -8,7 +8,7 @@ from faust.types import Message
 
 from monitor.config import Settings
 from monitor.events.avro import with_schema_id
-from monitor.events.event import DEFAULT_APP, Event, Rejection
+from monitor.events.event import DEFAULT_APP, Defaults, Event, Rejection
 from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judges
 from monitor.metrics.worker import WorkerMetrics
@@ -55,16 +55,10 @@ class Reporter:
         return Origin(f"{message.topic}/{message.partition}", message.offset, timestamp, app)
 
     def _parse(self, message: Message) -> tuple[Origin, Event] | Unreadable | Spans:
-        origin, raw = (
-            self.origin(message),
-            with_schema_id(message.value or b"", dict(message.headers or ()).items()),
-        )
-        parsed = self._parser.read(
-            raw,
-            default_id=record_id(origin.stream, origin.offset),
-            default_timestamp=origin.timestamp or clock.now(),
-            default_app=origin.app,
-        )
+        origin = self.origin(message)
+        raw = with_schema_id(message.value or b"", dict(message.headers or ()).items())
+        name = record_id(origin.stream, origin.offset)
+        parsed = self._parser.read(raw, Defaults(name, origin.timestamp or clock.now(), origin.app))
         if isinstance(parsed, Rejection):
             return Unreadable(*origin, parsed, raw_to_keep(raw, self._parser, self._settings))
         return (origin, parsed) if isinstance(parsed, Event) else Spans(*origin, parsed)

@@ -16,7 +16,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from monitor.config import Settings, seconds
 from monitor.daemon.control import Control
 from monitor.errors import InputError, MonitorError
-from monitor.judges.processes import JudgesProcess, ParallelJudges, load_panel
+from monitor.judges.processes import JudgesProcess, ParallelJudges
+from monitor.judges.start import load_panel
 from monitor.metrics.worker import WorkerMetrics
 from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.worker_messages import (
@@ -135,12 +136,7 @@ class Worker:
         )
 
     def _kafka_failed(self, error: Exception) -> str:
-        cause = (
-            error
-            if isinstance(error, InputError)
-            else self._last_warning.message or str(error) or "it does not answer"
-        )
-        problem = f"cannot use Kafka at {','.join(self._address.servers)}: {cause}"
+        problem = self._last_warning.problem(error, self._address)
         self.control.status.set_problem("source", problem)
         return problem
 

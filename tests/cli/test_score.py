@@ -14,7 +14,7 @@ RECORD = {"query": "When?", "contexts": ["At noon."], "answer": "At one."}
 @pytest.fixture
 def judges(monkeypatch):
     fake = FakeJudges()
-    monkeypatch.setattr("monitor.judges.panel.load_judges", lambda settings: fake)
+    monkeypatch.setattr("monitor.judges.start.load_panel", lambda settings: fake)
     return fake
 
 

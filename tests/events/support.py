@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from monitor.config.events import EventSettings
-from monitor.events.event import Event, Rejection
+from monitor.events.event import Defaults, Event, Rejection
 from monitor.events.parse import EventParser
 
 VENDORS = Path(__file__).parent / "cases/vendors"
@@ -12,7 +12,7 @@ QUERY = "When does the library open on Sundays?"
 CONTEXTS = ["On Sundays the library opens at noon.", "Members may borrow ten books."]
 ANSWER = "It opens at noon."
 RECORD = {"query": QUERY, "contexts": CONTEXTS, "answer": ANSWER}
-DEFAULTS = {"default_id": "given", "default_timestamp": 1234.5}
+DEFAULTS = Defaults("given", 1234.5)
 
 
 def parser(**settings):
@@ -21,7 +21,7 @@ def parser(**settings):
 
 def parse(record, **settings):
     raw = record if isinstance(record, bytes) else json.dumps(record).encode()
-    return parser(**settings).parse(raw, **DEFAULTS)
+    return parser(**settings).read(raw, DEFAULTS)
 
 
 def reason(record, **settings):

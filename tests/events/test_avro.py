@@ -77,7 +77,7 @@ def test_a_schema_is_fetched_once_with_credentials(registry, monkeypatch):
     monkeypatch.setenv("RAG_MONITOR_SCHEMA_REGISTRY_PASSWORD", "word")
     reader = parser(schema_registry=registry.url)
     for _ in range(2):
-        assert_read(reader.parse(avro(), **DEFAULTS))
+        assert_read(reader.read(avro(), DEFAULTS))
     assert registry.requests == [("/schemas/ids/7", f"Basic {base64.b64encode(b'key:word').decode()}")]
 
 
@@ -103,9 +103,9 @@ def test_a_registry_in_trouble_is_not_the_records_fault(registry, answer, cause)
     reader = parser(schema_registry=registry.url)
     healthy, registry.answers = registry.answers, {"/schemas/ids/7": answer}
     with pytest.raises(RegistryUnavailableError, match=cause):
-        reader.parse(avro(), **DEFAULTS)
+        reader.read(avro(), DEFAULTS)
     registry.answers = healthy
-    assert_read(reader.parse(avro(), **DEFAULTS))
+    assert_read(reader.read(avro(), DEFAULTS))
 
 
 def test_a_registry_that_is_down(registry):
@@ -118,7 +118,7 @@ def test_a_registry_that_is_down(registry):
 def test_an_unknown_schema_is_a_rejection_and_is_not_asked_for_again(registry):
     reader = parser(schema_registry=registry.url)
     for _ in range(2):
-        assert "does not have schema 8" in reader.parse(framed(b"\x02a", 8), **DEFAULTS).reason
+        assert "does not have schema 8" in reader.read(framed(b"\x02a", 8), DEFAULTS).reason
     assert len(registry.requests) == 1
 
 

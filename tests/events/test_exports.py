@@ -136,7 +136,7 @@ def test_a_row_that_was_mapped_or_made_an_event_is_no_span():
     "name", [*sorted(p.name for p in VENDORS.glob("*.pb")), "vercel-ai.json", "openllmetry-chroma.json"]
 )
 def test_a_saved_request_is_one_event_at_once(name):
-    parts = parser().read((VENDORS / name).read_bytes(), **DEFAULTS)
+    parts = parser().read((VENDORS / name).read_bytes(), DEFAULTS)
     assert is_complete(parts)
     event = join(parts)
     assert event.query in ("When do you open on Sundays?", "When on Sundays?")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from monitor.events.event import Defaults
 from tests.events.support import ANSWER, DEFAULTS, QUERY, RECORD, parse, parser
 from tests.events.traces import as_protobuf, model, record_rag
 
@@ -42,5 +43,5 @@ def test_a_record_without_one_has_no_instructions(fields):
 )
 def test_a_trace_has_the_instructions_of_the_call_that_answered(attributes):
     reader = parser(redact=["email"])
-    parts = reader.read(as_protobuf(record_rag(generation=model() | attributes)), **DEFAULTS)
-    assert reader.join(parts, default_timestamp=1.0).instructions == REDACTED
+    parts = reader.read(as_protobuf(record_rag(generation=model() | attributes)), DEFAULTS)
+    assert reader.join(parts, Defaults("", 1.0)).instructions == REDACTED

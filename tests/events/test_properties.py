@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from monitor.config.events import EventField, EventSettings
 from monitor.errors import InputError
+from monitor.events.event import Defaults
 from monitor.events.files.reader import read_events
 from monitor.events.otel.joining import Trace
 from tests.events.support import DEFAULTS, RECORD, assert_storable, parser
@@ -73,13 +74,13 @@ def damaged(draw, original):
 
 
 def check(reader, raw):
-    outcome = reader.read(raw, **DEFAULTS)
+    outcome = reader.read(raw, DEFAULTS)
     if not isinstance(outcome, list):
         assert_storable(outcome)
     elif outcome:
         assert all(part.to_json().encode() for part in outcome)
         assert Trace(outcome).is_complete in (True, False)
-        assert_storable(reader.join(outcome, default_timestamp=1.0))
+        assert_storable(reader.join(outcome, Defaults("", 1.0)))
     assert isinstance(reader.redact_raw(raw), bytes)
 
 

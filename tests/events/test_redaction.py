@@ -70,7 +70,7 @@ def test_a_rejected_record_is_masked_and_can_be_retried():
     raw = json.dumps(record).replace("@", "\\u0040").encode()
     kept = parser(**ALL).redact_raw(raw)
     assert b"example" not in kept
-    event = parser(**ALL, fields={"answer": "said"}).parse(kept, **DEFAULTS)
+    event = parser(**ALL, fields={"answer": "said"}).read(kept, DEFAULTS)
     assert (event.id, event.answer, event.contexts) == ("CUST-123456", "Write\n[email]", ("x\n[email]",))
 
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from monitor.events.event import Turn
+from monitor.events.event import Defaults, Turn
 from monitor.events.otel.joining import Trace
 from monitor.events.otel.spans import SpanPart
 from tests.events.support import ANSWER, CONTEXTS, DEFAULTS, QUERY, RECORD, parser, reason, texts
@@ -21,12 +21,12 @@ from tests.events.traces import (
 
 
 def parts_of(spans, encode=as_protobuf, **settings):
-    parts = parser(**settings).read(encode(spans), **DEFAULTS)
+    parts = parser(**settings).read(encode(spans), DEFAULTS)
     return [SpanPart.from_json(part.to_json()) for part in parts]
 
 
 def join(parts, **settings):
-    return parser(**settings).join(parts, default_timestamp=1.0)
+    return parser(**settings).join(parts, Defaults("", 1.0))
 
 
 def is_complete(parts):
@@ -292,6 +292,5 @@ def test_parts_are_redacted_before_they_are_stored():
 
 
 def test_read_tells_records_from_traces():
-    assert parser().read(json.dumps(RECORD).encode(), **DEFAULTS).answer == ANSWER
-    assert "only `run` joins" in reason(as_protobuf(record_rag()))
+    assert parser().read(json.dumps(RECORD).encode(), DEFAULTS).answer == ANSWER
     assert "not valid OTLP" in reason({"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]})

@@ -31,7 +31,7 @@ BAD_RELEASE = ((450, USUAL), (150, replace(NEW_TOPIC, hallucinated=0.6, variant=
 def judged(monkeypatch):
     def use(records=None):
         judges = KnowingJudges(records) if records else FakeJudges()
-        monkeypatch.setattr("monitor.judges.panel.load_judges", lambda _: judges)
+        monkeypatch.setattr("monitor.judges.start.load_panel", lambda _: judges)
         return records
 
     return use

@@ -9,7 +9,7 @@ import torch
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event, Turn
 from monitor.judges.card import SHIPPED_FOLDER
-from monitor.judges.panel import load_judges
+from monitor.judges.start import load_judges
 
 pytestmark = pytest.mark.slow
 

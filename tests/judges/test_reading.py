@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.judges.text.answers import read_answer
-from monitor.judges.text.evidence import Evidence
+from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.once import one_batch
 from monitor.judges.text.pairs import Mark
 from monitor.judges.text.sentences import sentences, windows
@@ -79,7 +79,7 @@ def test_claims(answer, claims):
 
 def test_evidence_is_gathered_from_anywhere_and_marked():
     filler = " ".join(f"Bin {number} holds washers." for number in range(500))
-    evidence = Evidence("Opening hours?", ["The shop opens at nine.", filler, "It closes at five."])
+    evidence = SentenceIndex("Opening hours?", ["The shop opens at nine.", filler, "It closes at five."])
     pair = evidence.check("The shop opens at 9 and closes at midnight.").pair
     assert pair.text == "The shop opens at nine. It closes at five."
     assert pair.subject_marks[pair.subject.index("9")] == Mark.PHRASE_IN_EVIDENCE
@@ -87,7 +87,7 @@ def test_evidence_is_gathered_from_anywhere_and_marked():
 
 
 def test_only_a_whole_sentence_is_verbatim():
-    evidence = Evidence("", ["It is false that the shop opens at nine. Parking is free."])
+    evidence = SentenceIndex("", ["It is false that the shop opens at nine. Parking is free."])
     assert evidence.check("parking is free").verbatim
     assert not evidence.check("The shop opens at nine.").verbatim
 

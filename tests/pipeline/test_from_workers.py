@@ -13,7 +13,7 @@ from monitor.daemon.daemon import Daemon
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS, Rejection, Turn
 from monitor.judges.judgement import Claim, Score
-from monitor.judges.panel import load_judges
+from monitor.judges.start import load_judges
 from monitor.pipeline.admission import Admission
 from monitor.pipeline.deliveries import Delivered
 from monitor.pipeline.from_workers import Upstream
@@ -28,7 +28,7 @@ from monitor.pipeline.worker_messages import (
     Unreadable,
     encode,
 )
-from monitor.sources.source import Chunk, NoSource, Record
+from monitor.sources.source import Chunk, Record, Source
 from monitor.store import scores, state
 from monitor.store.database import open_database
 from monitor.store.intake import counts, rejects
@@ -179,11 +179,8 @@ def test_the_watermark_follows_the_slowest_source_partition(db_path, monkeypatch
         eventually(lambda: daemon.metric("rag_watermark_timestamp_seconds") == NOON + 7200)
 
 
-class Replay(NoSource):
-    exhausted = False
-
+class Replay(Source):
     def __init__(self, *chunks, ends=False):
-        super().__init__()
         self.chunks, self._ends = list(chunks), ends
 
     async def read(self, limit):

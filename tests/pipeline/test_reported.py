@@ -11,6 +11,7 @@ from monitor.analysis.reported import summarise
 from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings, load_settings
 from monitor.errors import InputError
+from monitor.events.event import Defaults
 from monitor.events.parse import EventParser
 from monitor.metrics.quality import quality_families
 from monitor.pipeline import worker_messages
@@ -26,7 +27,7 @@ CONFIG = '[events.dimensions]\nsafety = "It harms nobody."\n'
 
 def parse(raw, **settings):
     parser = EventParser(Settings.model_validate({"events": settings}).events)
-    return parser.parse(raw, default_id="x", default_timestamp=0)
+    return parser.read(raw, Defaults("x", 0))
 
 
 def run(db_path, records, **sections):

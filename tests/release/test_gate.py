@@ -139,7 +139,7 @@ def test_a_file_borrows_the_labels_of_a_database_with_the_same_judge(db, db_path
     options = ("--db", db_path, "--dimension", FAITHFULNESS)
     assert gate(write("good.jsonl", records(300, 0.9, labelled=0)), *options) == []
     assert gate(write("bad.jsonl", records(300, 0.5, labelled=0)), *options) == ["stale"]
-    monkeypatch.setattr("monitor.judges.panel.load_judges", lambda _: FakeJudges("other"))
+    monkeypatch.setattr("monitor.judges.start.load_panel", lambda _: FakeJudges("other"))
     result = cli("gate", "good.jsonl", "--db", db_path)
     assert result.exit_code == 2
     assert "these settings load other" in result.stderr

@@ -229,7 +229,7 @@ def test_unpaired_rows_are_reported_and_fail_a_strict_gate(gate):
 
 @pytest.mark.slow
 def test_one_judge_scores_both_files_whatever_their_formats(cli, monkeypatch):
-    monkeypatch.setattr("monitor.judges.panel.load_judges", lambda _: FakeJudges())
+    monkeypatch.setattr("monitor.judges.start.load_panel", lambda _: FakeJudges())
     with Path("new.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["Question", "Response"], *([row["query"], "Red."] for row in rows())])
     result = cli("gate", "new.csv", "--against", write("old.jsonl", rows(lambda number: {"score": 1})))

@@ -1,10 +1,10 @@
 import asyncio
 
 from monitor.sources.read_ahead import ReadAhead
-from monitor.sources.source import Chunk, NoSource, Record
+from monitor.sources.source import Chunk, Record, Source
 
 
-class Backlog(NoSource):
+class Backlog(Source):
     """Gives one record a read, from two streams in turn."""
 
     def __init__(self, records):

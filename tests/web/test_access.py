@@ -108,11 +108,11 @@ def test_signing_in_never_leads_to_another_site(guarded, wanted):
 def test_a_cookie_ends_with_its_time_or_its_token(monkeypatch):
     monkeypatch.setenv("RAG_MONITOR_TOKENS", TOKENS)
     first, *others = tokens = load_tokens(WebSettings())
-    cookie = first.cookie("1000")
+    cookie = first.cookie("1000-ab")
     assert with_cookie(tokens, cookie, now=999) is first
     assert with_cookie(tokens, cookie, now=1_001) is None
     assert with_cookie(others, cookie, now=999) is None
-    assert with_cookie(tokens, cookie.replace("1000.", f"{int(time.time()) + 99}."), now=1_001) is None
+    assert with_cookie(tokens, cookie.replace("1000-", f"{int(time.time()) + 99}."), now=1_001) is None
 
 
 @pytest.mark.parametrize(

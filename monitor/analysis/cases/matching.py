@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import regex
 
 from monitor.judges.text.answers import plain
-from monitor.judges.text.evidence import Evidence
+from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.once import one_batch
 from monitor.judges.text.sentences import sentences
 
@@ -22,7 +22,7 @@ def closest(query: str, texts: Sequence[str], parts: Sequence[str]) -> list[int 
     with one_batch():
         parts = [spaced(part) for part in parts]
         owners = {each: index for index, part in reversed([*enumerate(parts)]) for each in sentences(part)}
-        evidence = Evidence(spaced(query), parts)
+        evidence = SentenceIndex(spaced(query), parts)
         return [owners.get(evidence.best_sentence(spaced(plain(text))) or "") for text in texts]
 
 

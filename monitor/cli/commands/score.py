@@ -9,7 +9,6 @@ import click
 
 from monitor.cli.options import config_option, field_option, llm_options, with_llm
 from monitor.config import load_settings
-from monitor.terminal import progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +31,7 @@ def command(
     settings = with_llm(load_settings(config, fields), endpoint, model)
     counts: Counter[str] = Counter()
     records = read_events(file, settings.events, strict_labels=False)
-    with progress_bar("Scoring", unit="records") as bar:
-        for line in scored_lines(records, settings):
-            click.echo(json.dumps(line))
-            counts[line["status"]] += 1
-            bar.update()
+    for line in scored_lines(records, settings):
+        click.echo(json.dumps(line))
+        counts[line["status"]] += 1
     log.info("%d scored, %d rejected", counts["scored"], counts["rejected"])

@@ -9,6 +9,7 @@ from monitor.config.judges import JudgeSettings
 from monitor.evaluators.contract import Assessment, fingerprint
 from monitor.events.event import Event
 from monitor.judges.judgement import Judges
+from monitor.judges.start import load_judges
 
 
 class Classifiers:
@@ -22,8 +23,6 @@ class Classifiers:
 
     @classmethod
     def load(cls, settings: JudgeSettings) -> Self:
-        from monitor.judges.panel import load_judges
-
         return cls(load_judges(settings))
 
     async def assess(self, event: Event) -> Assessment:

@@ -13,7 +13,7 @@ from monitor.judges.models.embedder import Embedder
 from monitor.judges.reader_scoring import ReaderJudge
 from monitor.judges.scoring import claim_logits
 from monitor.judges.text.close_reading import stated
-from monitor.judges.text.evidence import Check, Evidence
+from monitor.judges.text.evidence import Check, SentenceIndex
 
 
 class LocalEncoders:
@@ -33,7 +33,7 @@ class LocalEncoders:
                     Event(id="", query=query, answer=claim, contexts=tuple(contexts)) for claim in claims
                 ]
                 return [score.value or 0.0 for score in self._judge.score(events, list(map(stated, claims)))]
-            evidence = Evidence(query, contexts)
+            evidence = SentenceIndex(query, contexts)
             pairs = [evidence.check(claim).pair for claim in claims]
             logits = dict(zip(pairs, self._judge.scorer.logits(pairs), strict=True))
         checks = [Check(pair, verbatim=False) for pair in pairs]  # The model decides every claim.

@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from monitor.config.events import EventSettings
 from monitor.errors import InputError
-from monitor.events.event import Event, Rejection
+from monitor.events.event import Defaults, Event, Rejection
 from monitor.events.fields import folded
 from monitor.events.files.dates import Item, with_dates_settled
 from monitor.events.files.documents import document_records
@@ -89,10 +89,10 @@ def read_events(
 
     def parsed(item: Item, name: str) -> tuple[str, Parsed]:
         if not isinstance(item, Row):
-            return item[0], parser.read(item[1], default_id=name, default_timestamp=now)
+            return item[0], parser.read(item[1], Defaults(name, now))
         if item.error:
             return item.position, Rejection(item.error)
-        return item.position, parser.read_mapping(item.fields, default_id=name, default_timestamp=now)
+        return item.position, parser.read_mapping(item.fields, Defaults(name, now))
 
     read = (parsed(item, f"record-{number}") for number, item in enumerate(_dated(Path(path), settings), 1))
     for position, outcome, _ in parser.joined(read, now):

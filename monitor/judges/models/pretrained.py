@@ -63,10 +63,10 @@ def padded(rows: Sequence[Sequence[int]], device: torch.device, filler: int = 0)
     table = np.full((len(rows), max(map(len, rows))), filler, dtype=np.int64)
     for row, values in zip(table, rows, strict=True):
         row[: len(values)] = values
-    return sent(torch.from_numpy(table), device)
+    return to_device(torch.from_numpy(table), device)
 
 
-def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Only a copy from pinned memory lets the CPU go on while the GPU works."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 

@@ -13,7 +13,7 @@ from monitor.judges.card import Blueprint
 from monitor.judges.models.classifier import Classifier
 from monitor.judges.models.deberta import Encoder, is_deberta_v3
 from monitor.judges.models.deltas import apply_delta
-from monitor.judges.models.pretrained import encodable, padded, sent
+from monitor.judges.models.pretrained import encodable, padded, to_device
 from monitor.judges.models.tokens import MarkedText, Tokens, token_marks
 from monitor.judges.text.marks import Hint
 from monitor.judges.text.pairs import Pair
@@ -78,7 +78,7 @@ class SpanClassifier(Classifier):
         mask = torch.arange(ids.shape[1]) < torch.tensor([[len(tokens.ids)] for tokens in batch])
         first = min(len(tokens.ids) - 1 - sum(tokens.types) for tokens in batch)
         first = max(1, first - first % _LENGTH_STEP)
-        states = self.encoder(self.model, ids, sent(mask, device), features @ self.marks, first)
+        states = self.encoder(self.model, ids, to_device(mask, device), features @ self.marks, first)
         with torch.autocast(device.type, enabled=False):
             in_subject = types[:, None, first:].float()
             mean = in_subject @ states / in_subject.sum(-1, keepdim=True).clamp(min=1)

@@ -25,7 +25,7 @@ class Check:
     verbatim: bool  # The claim is a whole sentence of the contexts.
 
 
-class Evidence:
+class SentenceIndex:
     """Every sentence of one event's contexts, indexed by its words."""
 
     def __init__(self, query: str, contexts: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.judges.text.evidence import Evidence
+from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.languages import width
 from monitor.judges.text.layout import as_prose
 from monitor.judges.text.sentences import sentence_spans, windows
@@ -66,8 +66,8 @@ class Passages:
         return self._by_passage(sorted(chosen))
 
     @cached_property
-    def _index(self) -> Evidence:
-        return Evidence("", self._sentences)
+    def _index(self) -> SentenceIndex:
+        return SentenceIndex("", self._sentences)
 
     def _by_passage(self, places: Iterable[tuple[int, int]]) -> list[list[str]]:
         passages: dict[int, list[str]] = {}

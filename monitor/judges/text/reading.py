@@ -8,7 +8,7 @@ from typing import Protocol
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
 from monitor.judges.judgement import Claim, Score
 from monitor.judges.text.answers import Answer, Statement, read_answer
-from monitor.judges.text.evidence import Check, Evidence
+from monitor.judges.text.evidence import Check, SentenceIndex
 from monitor.judges.text.pairs import Pair
 from monitor.judges.text.question import QUESTION_MARKS, SHORTENED, shortened
 from monitor.judges.text.sentences import sentences, window_parts, windows
@@ -91,7 +91,7 @@ def claim_checks(event: Event, answer: Answer) -> Score | list[ClaimCheck]:
     contexts = claims_to_check(event, answer)
     if isinstance(contexts, Score):
         return contexts
-    evidence = Evidence(event.standalone_query, contexts)
+    evidence = SentenceIndex(event.standalone_query, contexts)
     return [ClaimCheck(statement, evidence.check(statement.text)) for statement in answer.statements]
 
 
@@ -177,6 +177,6 @@ def _answer_windows(event: Event, asked: str, answer: Answer) -> Score | list[st
         parts.insert(0, f"Yes or no: {asked}")
     elif len(parts) == 1 and len(parts[0].split()) <= _SHORT_ANSWER_WORDS:
         # "30 days" says what it is about only through the sentence that it comes from.
-        source = Evidence(event.standalone_query, event.contexts or ()).best_sentence(parts[0])
+        source = SentenceIndex(event.standalone_query, event.contexts or ()).best_sentence(parts[0])
         parts += [source] if source else []
     return windows(parts, _ANSWER_WINDOW)

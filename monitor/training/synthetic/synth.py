@@ -17,7 +17,7 @@ from monitor.events.files.tables import disarm_formula
 from monitor.judges.card import find_embedder
 from monitor.judges.models.embedder import Embedder
 from monitor.judges.models.runtime import Runtime
-from monitor.judges.text.evidence import Evidence
+from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.words import content_keys
 from monitor.terminal import progress_bar
 from monitor.training.synthetic.corpus import FEWEST_PASSAGES
@@ -105,7 +105,7 @@ def _event(number: int, draft: Draft, passage: str, rewriter: Rewriter) -> Event
     """Makes an event of a draft. An answer of a few words is replaced by the sentence that it comes from."""
     answer = draft.answer
     if len(answer.split()) < _TERSE_WORDS:
-        answer = rewriter.reword(Evidence(draft.query, [passage]).best_sentence(answer) or answer)
+        answer = rewriter.reword(SentenceIndex(draft.query, [passage]).best_sentence(answer) or answer)
     return Event(
         id=f"synthetic-{number}",
         query=draft.query,

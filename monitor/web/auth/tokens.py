@@ -17,7 +17,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,39}")
 _SECRET = re.compile(r"[!-~]{16,}")
-_SESSION = re.compile(r"[0-9]{1,12}(-[0-9a-f]+)?")  # Cookies of the first release have no random part.
+_SESSION = re.compile(r"[0-9]{1,12}-[0-9a-f]+")
 
 
 @dataclass(frozen=True, slots=True)
