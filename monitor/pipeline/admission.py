@@ -27,6 +27,7 @@ from monitor.store import state
 from monitor.store.analysis import rollups
 from monitor.store.database import transaction
 from monitor.store.intake import counts, queue, rejects, reported
+from monitor.store.labels import Label
 from monitor.times import clock
 
 log = logging.getLogger(__name__)
@@ -69,11 +70,14 @@ class Admission:
         read = self._read(record, now)
         if isinstance(read, Report):
             return from_workers.source_of(read)[1]
-        return [] if isinstance(read, Progress) else read
+        return [] if isinstance(read, Progress | tuple) else read
 
-    def _read(self, record: Record, now: float) -> Parsed | Report | Progress:
+    def _read(self, record: Record, now: float) -> Parsed | Report | Progress | tuple[Label, ...]:
         if record.parsed:
             return record.parsed
+        if record.is_label:
+            labels = parse_labels(record.raw, default_app=record.app, own=self._settings.own_dimensions)
+            return replace(labels, app=record.app) if isinstance(labels, Rejection) else tuple(labels)
         if record.report_version is not None:
             return worker_messages.decode(record.raw, record.report_version)
         return self._parser.read(record.raw, Defaults(record.id, record.timestamp or now, record.app))
@@ -88,16 +92,15 @@ class Admission:
     ) -> Admitted:
         """Stores a chunk with its positions, so that a crash loses no record and counts none twice."""
         now = clock.now()
-        read = [(record, self._read(record, now)) for record in chunk.records if not record.is_label]
+        read = [(record, self._read(record, now)) for record in chunk.records]
         with transaction(db):
-            fresh = from_workers.unwrap(
-                db, [(record, each) for record, each in read if not isinstance(each, Progress)]
+            traffic = [(record, each) for record, each in read if not isinstance(each, Progress | tuple)]
+            admitted = self._store(
+                db, self._traces.join(db, from_workers.unwrap(db, traffic), now), now, sampler
             )
-            admitted = self._store(db, self._traces.join(db, fresh, now), now, sampler)
             admitted.progress = [each for _, each in read if isinstance(each, Progress)]
-            for record in chunk.records:
-                if record.is_label:
-                    self._store_labels(db, record, now)
+            if labels := [label for _, each in read if isinstance(each, tuple) for label in each]:
+                record_labels(db, labels)
             counts.add(db, {(app, "lost"): records for app, records in chunk.lost.items()})
             state.save_positions(db, chunk.positions)
             before_commit()
@@ -133,36 +136,27 @@ class Admission:
         admitted = Admitted(scored=list(scored.values()), unjudged=len(strata))
         counted: Counter[tuple[str, str]] = Counter()
         for index, (record, parsed) in enumerate(entries):
-            if isinstance(parsed, Rejection) and parsed.id and parsed.feedback is not None:
-                reported.add_feedback(db, parsed.app, parsed.id, parsed.feedback, now)
-                counted[parsed.app, "feedback"] += 1
-                admitted.receipts.append(Receipt(parsed.id, "accepted"))
-                continue
-            if isinstance(parsed, Rejection) and parsed.is_step:
-                counted[parsed.app, "step"] += 1
-                admitted.receipts.append(Receipt(parsed.id or record.id, "accepted", parsed.reason))
-                continue
             if isinstance(parsed, Rejection):
-                receipt = self._reject(db, record, parsed, now)
-            else:
-                match worker_result(record):
-                    case Scored():
-                        receipt = Receipt(parsed.id, "accepted" if index in scored else "duplicate")
-                    case Failed() as failed:
-                        receipt = self._store_failed(db, record, parsed, failed, now)
-                    case SampledOut():
-                        receipt = _sample_out(db, parsed, now)
-                    case None:
-                        receipt = _enqueue(db, parsed, next(probabilities), key, now)
-                if receipt.status == "duplicate" and parsed.feedback is not None:
-                    reported.add_feedback(db, parsed.app, parsed.id, parsed.feedback, now)
-                admitted.times.append(Seen(record.stream, parsed.app, parsed.timestamp))
-                counted[parsed.app, "late"] += (
-                    receipt.status != "duplicate" and parsed.timestamp < late_before[parsed.app]
-                )
+                outcome, receipt = self._store_non_event(db, record, parsed, now)
+                counted[parsed.app, outcome] += 1
+                admitted.receipts.append(receipt)
+                continue
+            match worker_result(record):
+                case Scored():
+                    receipt = Receipt(parsed.id, "accepted" if index in scored else "duplicate")
+                case Failed() as failed:
+                    receipt = self._store_failed(db, record, parsed, failed, now)
+                case SampledOut():
+                    receipt = _sample_out(db, parsed, now)
+                case None:
+                    receipt = _enqueue(db, parsed, next(probabilities), key, now)
             admitted.receipts.append(receipt)
-            # Events that reach the judges are counted by `store_outcomes`.
-            if isinstance(parsed, Rejection) or receipt.status in ("sampled_out", "duplicate"):
+            admitted.times.append(Seen(record.stream, parsed.app, parsed.timestamp))
+            is_new = receipt.status != "duplicate"
+            if not is_new and parsed.feedback is not None:
+                reported.add_feedback(db, parsed.app, parsed.id, parsed.feedback, now)
+            counted[parsed.app, "late"] += is_new and parsed.timestamp < late_before[parsed.app]
+            if receipt.status in ("sampled_out", "duplicate"):  # `store_outcomes` counts the others.
                 counted[parsed.app, receipt.status] += 1
         counts.add(db, counted)
         return admitted
@@ -177,21 +171,22 @@ class Admission:
         store_outcomes(db, [outcome], self._settings)
         return Receipt(event.id, "rejected", failed.reason)
 
-    def _store_labels(self, db: Database, record: Record, now: float) -> None:
-        labels = parse_labels(record.raw, default_app=record.app, own=self._settings.own_dimensions)
-        if isinstance(labels, Rejection):
-            self._reject(db, record, replace(labels, app=record.app), now)
-            counts.add(db, {(record.app, "rejected_label"): 1})
-        else:
-            record_labels(db, labels)
-
-    def _reject(self, db: Database, record: Record, rejection: Rejection, now: float) -> Receipt:
+    def _store_non_event(
+        self, db: Database, record: Record, rejection: Rejection, now: float
+    ) -> tuple[str, Receipt]:
+        """Returns what to count it as, and its receipt."""
+        name = rejection.id or record.id
+        if rejection.feedback is not None:
+            reported.add_feedback(db, rejection.app, name, rejection.feedback, now)
+            return "feedback", Receipt(name, "accepted")
+        if rejection.is_step:
+            return "step", Receipt(name, "accepted", rejection.reason)
         if now - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
             self._warned_at = now
             log.warning("rejected %s: %r (see `rag-monitor rejects list`)", record.position, rejection.reason)
         reject = rejects.Reject(
             app=rejection.app,
-            event_id=rejection.id or record.id,
+            event_id=name,
             kind="label" if record.is_label else "traffic",
             position=record.position,
             reason=rejection.reason,
@@ -200,7 +195,9 @@ class Admission:
             received_at=now,
         )
         rejects.add(db, reject)
-        return Receipt(reject.event_id, "rejected", rejection.reason)
+        return "rejected_label" if record.is_label else "rejected", Receipt(
+            name, "rejected", rejection.reason
+        )
 
 
 def raw_to_keep(raw: bytes, parser: EventParser, settings: Settings) -> bytes:

@@ -112,7 +112,7 @@ def test_a_cookie_ends_with_its_time_or_its_token(monkeypatch):
     assert with_cookie(tokens, cookie, now=999) is first
     assert with_cookie(tokens, cookie, now=1_001) is None
     assert with_cookie(others, cookie, now=999) is None
-    assert with_cookie(tokens, cookie.replace("1000-", f"{int(time.time()) + 99}."), now=1_001) is None
+    assert with_cookie(tokens, cookie.replace("1000-", f"{int(time.time()) + 99}-"), now=1_001) is None
 
 
 @pytest.mark.parametrize(
