@@ -18,8 +18,8 @@ from monitor.times import iso
 # Fields that hold a time or a pair of times, besides those whose names end in "_at" or "period".
 _TIMES = {"timestamp", "time", "watermark", "onset", "suspect_since", "labelled_span"}
 _TIMES |= {"start", "end", "since", "until"}
-_PRIVATE = ("seq", "seqs", "last_alert")  # Row numbers, which mean nothing outside the database.
-_PRIVATE += ("gate_rate",)  # Its bounds are a gate's, and would be mistaken for an interval.
+_PRIVATE = {"seq", "seqs", "last_alert"}  # Row numbers, which mean nothing outside the database.
+_PRIVATE |= {"gate_rate"}  # Its bounds are a gate's, and would be mistaken for an interval.
 _PROPERTIES = ("severity", "description", "armed", "suspect")  # Written after the fields, where they exist.
 
 
@@ -84,7 +84,7 @@ def _record(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _field(name: str, value: Any) -> Any:
-    if name in _TIMES or name.endswith(("_at", "period")):
+    if name in _TIMES or (name.endswith(("_at", "period")) and name != "looked_at"):  # That is a count.
         if isinstance(value, int | float):
             return iso(value)
         if isinstance(value, tuple | list):

@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from aiokafka import AIOKafkaClient
@@ -144,6 +146,10 @@ def test_the_database_opens_with_every_row(release, released):
 def test_commands_print_what_the_release_printed(release, released, cli, command):
     """`score` loads the folders from `judge train`."""
     then, printed = recorded_outputs(release)[command], cli(*command.split()).stdout
+    # The release printed this count as a time.
+    then = re.sub(
+        r'(?<="looked_at": )"(.*?)"', lambda at: f"{datetime.fromisoformat(at[1]).timestamp():.0f}", then
+    )
     if command == "gold export":
         assert printed.splitlines() == then.splitlines()
     else:
