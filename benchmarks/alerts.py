@@ -3,7 +3,7 @@
     python -m benchmarks.alerts [--months 200] [--runs 51] [--stored-months 0]
 
 The main runs feed the daemon's own tallies, profiles and detectors from memory. `--stored-months` also sends
-whole months through SQLite and the analyser, from an empty database, and takes up to a CPU minute for each.
+whole months through SQLite and the engine, from an empty database, and takes up to a CPU minute for each.
 """
 
 import argparse
@@ -19,9 +19,9 @@ import numpy as np
 
 from dev import simulated
 from dev.simulated import DAY, FAITHFULNESS, HOUR, MONDAY, WEEK
-from monitor.analysis.alerts.on_scores import budget_of
+from monitor.analysis.checks.scores import budget_of
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 from monitor.config.alert_types import ALERT_RULES, ALERT_TYPES
 from monitor.stats.cusum import Cusum
@@ -153,7 +153,7 @@ def stored_month(month, per_day=2_000):
         seqs = simulated.store_traffic(db, events, variants=rng.choice(["a", "b"], len(events)))
         simulated.label_at_random(db, rng, events, seqs, LABELS_A_DAY / per_day)
         settings = Settings.model_validate({"analysis": {"windows": ["7d"]}})
-        simulated.analyse(Analyser(db, settings), events.times[-1], final=True)
+        simulated.analyse(Engine(db, settings), events.times[-1], final=True)
         return [alert.name for alert in load_snapshot(db, settings).alerts]
 
 

@@ -17,8 +17,8 @@ import numpy as np
 
 from dev import simulated
 from dev.simulated import DAY, HOUR, MONDAY
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 from monitor.store.database import open_database, transaction
 
@@ -34,7 +34,7 @@ class Store:
         self.now = MONDAY
         for _ in range(DAYS):
             self.add(size // DAYS, DAY, labels=50)
-        self.analyser = Analyser(db, self.settings)
+        self.engine = Engine(db, self.settings)
         self.backlog_seconds = cpu_seconds(self.advance)
 
     def add(self, count, seconds, labels=0):
@@ -49,11 +49,11 @@ class Store:
             self.db.conn.executemany("INSERT INTO embeddings VALUES (?, 'simulated', ?)", rows)
 
     def advance(self):
-        simulated.analyse(self.analyser, self.now)
-        self.analyser.check_ingest(self.now)
+        simulated.analyse(self.engine, self.now)
+        self.engine.check_ingest(self.now)
 
     def restart(self):
-        self.analyser = Analyser(self.db, self.settings)
+        self.engine = Engine(self.db, self.settings)
         self.advance()
 
     def hour(self, costs):

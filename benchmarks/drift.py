@@ -147,7 +147,9 @@ def month(corpus: Corpus, new_domain: int, rng: np.random.Generator) -> None:
             store(db, corpus, rows, now)
             if now <= WEEK:
                 continue
-            result = check_drift(db, settings, "default", (0, WEEK), now)
+            check = check_drift(db, settings, "default", (0, WEEK), now)
+            check.save(db, "default")
+            result = check.result
             if now >= change_at and result.drifted:
                 (events,) = db.execute(
                     "SELECT count(*) FROM events WHERE timestamp >= ?", [change_at]

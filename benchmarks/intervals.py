@@ -2,7 +2,7 @@
 
     python -m benchmarks.intervals [--runs 2000] [grid] [width] [sampling] [frozen]
 
-Every figure comes from the estimators that the daemon calls. `frozen` goes through SQLite and the analyser.
+Every figure comes from the estimators that the daemon calls. `frozen` goes through SQLite and the engine.
 """
 
 import argparse
@@ -15,8 +15,8 @@ import numpy as np
 
 from dev import simulated
 from dev.simulated import DAY, HOUR, MONDAY, judge
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 from monitor.stats import estimate_rate, tally
 from monitor.stats.rates import ppi_rate
@@ -136,7 +136,7 @@ def frozen_gold(rate, run, *, healthy_first=True, auroc=0.8):
     with TemporaryDirectory() as folder, closing(open_database(Path(folder, "db"), create=True)) as db:
         simulated.store_gold(db, rng, 300, auroc=auroc)
         simulated.store_traffic(db, events)
-        simulated.analyse(Analyser(db, settings), MONDAY + (healthy + 0.125) * DAY, final=True)
+        simulated.analyse(Engine(db, settings), MONDAY + (healthy + 0.125) * DAY, final=True)
         return load_snapshot(db, settings).estimate("default", "answer_faithfulness")
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.team_labels [--runs 400]
 
-Each run goes through SQLite: the draw, the leased queue, the votes and the analyser. Three people label for
+Each run goes through SQLite: the draw, the leased queue, the votes and the engine. Three people label for
 a fixed time and leave the queue unfinished. Bad and debatable events take them longer, and are more often
 skipped, undone or left in a closed tab. The truth is the share that one person would call good.
 """
@@ -19,8 +19,8 @@ import numpy as np
 
 from dev import simulated
 from dev.simulated import DAY, MONDAY
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 from monitor.events.event import DIMENSIONS
 from monitor.labels.draw import LabelSampler
@@ -52,7 +52,7 @@ def one_run(seed):
         LabelSampler(SETTINGS).draw_more(db, "default", DRAWN)
         db.execute("INSERT INTO texts SELECT seq, '', '', NULL, '{}' FROM label_requests")
         happened = _label(db, rng, chances)
-        simulated.analyse(Analyser(db, SETTINGS), MONDAY + HOURS * DAY / 24, final=True)
+        simulated.analyse(Engine(db, SETTINGS), MONDAY + HOURS * DAY / 24, final=True)
         snapshot = load_snapshot(db, SETTINGS)
     return [snapshot.estimate("default", name) for name in DIMENSIONS], chances.mean(axis=0), happened
 

@@ -18,7 +18,7 @@ from prometheus_client import CollectorRegistry
 from dev.harness import daemon_settings
 from dev.simulated import analyse
 from monitor.analysis.diagnosis.review import review
-from monitor.analysis.stepper import Analyser
+from monitor.analysis.engine import Engine
 from monitor.demo.traffic import Conditions, generate
 from monitor.events.event import DIMENSIONS, Event
 from monitor.metrics.status import LiveStatus
@@ -81,7 +81,7 @@ def fill(db, count):
 
 def analyse_week(db, path):
     settings = daemon_settings(path, drift={"max_age": "1s"})  # No page here shows drift, which is slow.
-    analyse(Analyser(db, settings), START + SPAN, final=True)
+    analyse(Engine(db, settings), START + SPAN, final=True)
     review(db, settings, final=True)
 
 

@@ -167,6 +167,6 @@ def store_gold(db, rng, rows, *, rate=0.9, auroc=0.8, time=MONDAY - DAY, **optio
     store_labels(db, store_traffic(db, gold, kind="gold", **options), labels, kind="gold")
 
 
-def analyse(analyser, watermark, *, final=False):
-    while analyser.advance(float(watermark), final=final):
+def analyse(engine, watermark, **options):
+    while engine.advance(float(watermark), **options):
         pass

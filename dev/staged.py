@@ -11,8 +11,8 @@ import numpy as np
 from dev import simulated
 from dev.simulated import HOUR, MONDAY
 from monitor.analysis.diagnosis.review import explained, review
+from monitor.analysis.engine import Engine
 from monitor.analysis.incidents import incidents_of
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 from monitor.events.event import DIMENSIONS, Event
 from monitor.judges.judgement import Judgement, Score
@@ -120,7 +120,7 @@ def stage(db, kind, seed, *, per_hour=200):
         drawn = rng.random(count) < 0.4
         simulated.store_draws(db, seqs[drawn], 0.4)
         simulated.store_labels(db, seqs[drawn], labels[drawn] * 1)
-    simulated.analyse(Analyser(db, SETTINGS), MONDAY + HOUR * span, final=True)
+    simulated.analyse(Engine(db, SETTINGS), MONDAY + HOUR * span, final=True)
     review(db, SETTINGS, final=True)
     return Staged(MONDAY + HOUR * calm, cause, culprit)
 

@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
+from functools import lru_cache
 from itertools import islice
 from typing import NoReturn, TypeVar
 
@@ -26,6 +27,12 @@ def configure_logging(level: int = logging.INFO) -> None:
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("monitor").setLevel(level)
+
+
+@lru_cache(maxsize=100)
+def log_error_once(message: str) -> None:
+    """Logs the error being handled, with its traceback. A retry that fails the same way logs nothing."""
+    logging.getLogger(__name__).exception(message)
 
 
 def progress_bar(description: str, total: int | None = None, unit: str = "events") -> "tqdm[NoReturn]":

@@ -1,6 +1,5 @@
 """Summaries of the feedback, latency and cost that events report. They enter no estimate and no alert."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,15 +10,13 @@ from pydantic import TypeAdapter
 from sqlite_utils import Database
 
 from monitor.analysis.results import ALL_TRAFFIC
-from monitor.analysis.traffic.segments import segments_of
+from monitor.analysis.segments import segments_of
 from monitor.config import seconds
 from monitor.config.analysis import AnalysisSettings
-from monitor.store.analysis import results
-from monitor.store.intake import counts, reported
+from monitor.store.intake import reported
 from monitor.store.intake.reported import Figure
 
 _MOST_READ = 20_000  # For one figure in one window.
-_REST_PER_SECOND_OF_WORK = 20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,25 +72,3 @@ def _quantile(weighted: list[tuple[float, float]] | None, share: float) -> float
         return None
     values, weights = np.transpose(weighted)
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
-
-
-class ReportedSummaries:
-    """Keeps an app's stored summaries up to date, in a twentieth of the analysis's time at most."""
-
-    def __init__(self, db: Database, settings: AnalysisSettings, app: str) -> None:
-        self._db, self._settings, self._app = db, settings, app
-        self._summarised: object = None
-        self._rests_until = 0.0
-
-    def update(self, segments: Collection[str], now: float, *, final: bool) -> None:
-        db, began = self._db, time.monotonic()
-        if began < self._rests_until and not final:
-            return
-        # Late events and late feedback leave the time as it is, but they change the counts.
-        records = counts.by_app(db).get(self._app)
-        state = (now, records)
-        if state != self._summarised:
-            found = tuple(summarise(db, self._settings, self._app, segments, now))
-            results.save_result(db, "reported", self._app, REPORTED.dump_json(found))
-            self._summarised = state
-            self._rests_until = began + _REST_PER_SECOND_OF_WORK * (time.monotonic() - began)

@@ -1,9 +1,10 @@
 """What the analysis finds. None of it holds user text, and times are epoch seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS, MEASURES, Ending, Severity
+from monitor.config.analysis import AnalysisSettings
 from monitor.stats.rates import RateEstimate
 from monitor.store.analysis.baselines import Baseline
 from monitor.times import Period
@@ -92,6 +93,13 @@ class _Finding:
         headline = ALERT_TYPES[self.name].headline + (f" ({self.subject})" if self.subject else "")
         return f"{headline}: {self.figures}." if self.figures else f"{headline}."
 
+    def rests_on_baseline(self, settings: AnalysisSettings) -> bool:
+        """Whether a new baseline ends it. Labels that are held to a target need no baseline."""
+        has_target = settings.target(self.app, self.dimension or "") is not None
+        return ALERT_TYPES[self.name].uses_baseline and not (
+            self.name == "RagQualityRegressed" and has_target
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Alert(_Finding):
@@ -109,6 +117,11 @@ class Alert(_Finding):
             return ""
         how = f"ended by {self.ended_by}" if self.ended_by else ENDINGS[self.ending]
         return f"{how}; found late, so nobody was paged" if self.held else how
+
+    def as_verdict(self) -> "AlertState":
+        """The state of an open alert that no check has said more about."""
+        known = {field.name: getattr(self, field.name) for field in fields(_Finding)}
+        return replace(AlertState(**known), held=False, firing=True, evidence=1.0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,5 @@
 """The stored results of the analysis, read at one moment. Quick, and free of scipy and torch."""
 
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -13,8 +12,10 @@ from monitor.analysis.unwatched import Unwatched, of_app, refused_apps
 from monitor.config import Settings, seconds
 from monitor.events.event import DEFAULT_APP
 from monitor.labels.health import LabelHealth
+from monitor.store import judges
 from monitor.store.analysis import alerts, drift, results
 from monitor.store.intake import apps, counts
+from monitor.times import clock
 
 _ALERTS_SHOWN = 500
 
@@ -36,6 +37,7 @@ class Snapshot:
     alert_states: tuple[AlertState, ...] = ()  # Every alert that could fire.
     alerts: tuple[Alert, ...] = ()  # The latest alerts that fired, oldest first.
     unwatched: tuple[Unwatched, ...] = ()
+    rescoring: tuple[judges.Progress, ...] = ()
     default_window: str = ""  # The longest, which is the likeliest to have labels.
 
     @property
@@ -82,6 +84,7 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
                 (each for text in texts for each in ALERT_STATES.validate_json(text)), history
             ),
             alerts=history,
+            rescoring=tuple(judges.rescorings(db)),
             # The daemon may have had other settings than this reader.
             default_window=max({each.window for each in found} or settings.analysis.windows, key=seconds),
         )
@@ -96,19 +99,21 @@ def _unwatched(db: Database, snapshot: Snapshot) -> Iterator[Unwatched]:
             states = [each for each in snapshot.alert_states if each.app == app]
             yield from of_app(app, states, [each for each in snapshot.estimates if each.app == app])
             yield from UNWATCHED.validate_json(segments.get(app, "[]"))
-    yield from refused_apps(apps.refused(db, time.time()))
+    yield from refused_apps(apps.refused(db, clock.now()))
 
 
 def alert_of(row: alerts.AlertRow) -> Alert:
     return Alert(**row._replace(held=bool(row.held))._asdict())
 
 
-def _as_stored(states: Iterable[AlertState], history: Iterable[Alert]) -> tuple[AlertState, ...]:
-    """Takes `firing` from the alerts table, as `baseline accept` can end alerts while no daemon runs."""
+def _as_stored(verdicts: Iterable[AlertState], history: Iterable[Alert]) -> tuple[AlertState, ...]:
+    """Only the alerts table says what fires. An open alert may have no verdict."""
     firing = {alert.key: alert for alert in history if alert.ended_at is None}
+    states = {each.key: each for each in verdicts}
+    states |= {key: alert.as_verdict() for key, alert in firing.items() if key not in states}
     return tuple(
         replace(each, firing=True, started_at=alert.started_at, held=alert.held)
-        if (alert := firing.get(each.key))
+        if (alert := firing.get(key))
         else replace(each, firing=False, started_at=None)
-        for each in states
+        for key, each in states.items()
     )

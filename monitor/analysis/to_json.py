@@ -54,6 +54,7 @@ def report_json(db: Database, snapshot: Snapshot) -> dict[str, Any]:
         "alerts": to_json(snapshot.alerts),
         "alert_states": to_json(snapshot.alert_states),
         "unwatched": to_json(snapshot.unwatched),
+        "rescoring": to_json(snapshot.rescoring),
         "baselines": to_json(snapshot.baselines),
         "labels": to_json(snapshot.labels),
     }

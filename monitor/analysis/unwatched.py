@@ -7,7 +7,7 @@ from typing import Literal
 from monitor.analysis.results import ALL_TRAFFIC, AlertState, Estimate
 from monitor.config import seconds
 
-Reason = Literal["no_place", "no_baseline", "no_scores", "late", "backlog"]
+Reason = Literal["no_place", "no_baseline", "no_scores", "late", "backlog", "failed"]
 
 _LEAST_COVERAGE = 0.1
 
@@ -33,6 +33,12 @@ def refused_apps(records: Mapping[str, int]) -> Iterator[Unwatched]:
             description=f"{count:,} of its records were rejected, as source.max_apps is reached. Raise that, "
             "or free a place with `rag-monitor app remove`. Then run `rag-monitor rejects retry`.",
         )
+
+
+def after_failure(app: str, error: Exception) -> tuple[Unwatched, ...]:
+    # The error's message is left out, as it may quote an event.
+    why = f"Its analysis failed with {type(error).__name__}, and is being retried. The log has the details."
+    return (Unwatched(app=app, reason="failed", description=why),)
 
 
 def of_app(app: str, states: Sequence[AlertState], estimates: Sequence[Estimate]) -> Iterator[Unwatched]:

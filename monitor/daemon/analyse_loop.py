@@ -1,25 +1,22 @@
 """The loop that runs the analysis behind the watermark, and publishes what it finds."""
 
-import logging
 import math
 import time
 from functools import partial
 
 from sqlite_utils import Database
 
-from monitor.analysis.alerts.record import release_held
 from monitor.analysis.diagnosis.review import of_firing_alerts, review
+from monitor.analysis.engine import Engine
+from monitor.analysis.jobs import GRACE_SECONDS
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings, seconds
 from monitor.daemon.control import Control
-from monitor.daemon.pace import GRACE_SECONDS, Pace
 from monitor.pipeline.watermark import Mark, Watermark
 from monitor.store import scores, state
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
-
-log = logging.getLogger(__name__)
+from monitor.times import clock
 
 _PASS_SECONDS = 2
 _LARGEST_SHARE_OF_TIME = 0.1
@@ -35,8 +32,7 @@ class Analysis:
         self._control = control
         self._store = store
         self._watermark = watermark
-        self._pace = Pace(seconds(settings.analysis.step))
-        self._analyser: Analyser | None = None
+        self._engine = Engine(store.db, settings, live=not control.once)
         self._current_at = self._saved_current_at = 0.0
 
     async def run(self) -> None:
@@ -54,7 +50,7 @@ class Analysis:
         """Analyses every remaining event."""
         while await self._store.run(self._analyse, self._watermark.mark, final=True):
             pass
-        self._control.status.watermark = self._newest_time()
+        self._control.status.watermark = self._engine.newest_time()
         await self._publish()
 
     async def _advance(self) -> bool:
@@ -62,14 +58,13 @@ class Analysis:
         source_known = "source" not in status.problems
         waiting = sum(status.lag.values()) + status.pending
         nothing_waits = source_known and not waiting and (mark is None or mark.otherwise == math.inf)
-        more = await self._store.run(self._analyse, mark, final=False)
-        now = time.time()
-        backlog = more or not source_known or waiting >= _SMALLEST_BACKLOG
-        await self._store.run(self._follow_pace, now, backlog=backlog)
+        backlog = not source_known or waiting >= _SMALLEST_BACKLOG
+        more = await self._store.run(self._analyse, mark, backlog=backlog)
+        now = clock.now()
         status.last_success["analysis"] = now
         await self._publish()  # Before `catching_up` is cleared, or a scrape would see outdated alerts.
         if not more:
-            status.watermark = self._newest_time()
+            status.watermark = self._engine.newest_time()
             recent = now - (status.watermark or 0) < GRACE_SECONDS + seconds(self._settings.analysis.step)
             if recent or nothing_waits:
                 self._current_at = now
@@ -81,29 +76,14 @@ class Analysis:
             self._saved_current_at = self._current_at
         return more
 
-    def _newest_time(self) -> float | None:
-        times = self._analyser.times() if self._analyser else {}
-        # The analysis stands just past the newest event.
-        return math.nextafter(max(times.values()), -math.inf) if times else None
-
-    def _analyse(self, db: Database, mark: Mark | None, *, final: bool) -> bool:
-        # After a failure the analyser is rebuilt, as its state may be ahead of the store.
-        analyser = self._analyser or Analyser(db, self._settings, hold=not self._control.once)
-        self._analyser = None
-        more = mark is not None and analyser.advance(mark.times(db), final=final)
-        analyser.check_ingest(time.time())
-        self._analyser = analyser
+    def _analyse(
+        self, db: Database, mark: Mark | None, *, final: bool = False, backlog: bool = False
+    ) -> bool:
+        more = mark is not None and self._engine.advance(mark.times(db), final=final, backlog=backlog)
+        self._engine.check_ingest(clock.now())
         if not (final and more):
             review(db, self._settings, final=final)
         return more
-
-    def _follow_pace(self, db: Database, now: float, *, backlog: bool) -> None:
-        analyser, self._analyser = self._analyser, None
-        if analyser:
-            self._pace.update(analyser.times(), now, backlog=backlog)
-            analyser.close_open_steps(self._pace.gone_quiet)
-            release_held(db, self._pace.current)
-        self._analyser = analyser
 
     async def _publish(self) -> None:
         status = self._control.status

@@ -1,7 +1,6 @@
 """`rag-monitor run`: starts the loops, and ends them all when one fails or the work is done."""
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
 from typing import TYPE_CHECKING
@@ -28,6 +27,7 @@ from monitor.store.database import open_database, sole_daemon
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
 from monitor.terminal import progress_bar
+from monitor.times import clock
 from monitor.web.application import build_application
 from monitor.web.routes import Backend
 from monitor.web.server import serving
@@ -94,7 +94,7 @@ class Daemon:
             stack.enter_context(sole_daemon(settings.store.path))
             with closing(open_database(settings.store.path, create=True)) as db:
                 assessments.retire_criteria(db, settings.own_dimensions)
-                scores.activate_given(db, settings.events.dimensions, time.time())
+                scores.activate_given(db, settings.events.dimensions, clock.now())
                 source = self._source or open_source(settings, state.positions(db), once=control.once)
                 control.status.counts = counts.by_app(db)  # Counters must not start at 0 and then jump.
             stack.push_async_callback(source.close)
@@ -114,17 +114,15 @@ class Daemon:
                 )
                 log.info("listening on %s", self.url)
             await control.supervise(
-                scorer.run(on_demand=on_demand),
+                scorer.run(lambda: intake.drained, on_demand=on_demand),
                 intake.run(),
                 analysis.run(),
                 apply_retention(settings, control, connect("housekeeping")),
                 _show_backlog(control, intake),
-                self._stop_when_done(intake),
                 self._audit(),
                 *(companion() for companion in companions),
             )
             if control.once and intake.drained:
-                await scorer.match_workers()
                 if self._auditor:
                     await self._auditor.drain()
                 await analysis.finish()
@@ -141,12 +139,6 @@ class Daemon:
             while control.running and "judges" in control.status.problems:
                 await control.pause(POLL_SECONDS)
             await self._auditor.run(control.stop)
-
-    async def _stop_when_done(self, intake: SourceReader) -> None:
-        while self.control.once and self.control.running:
-            if intake.drained:
-                self.control.stop.set()
-            await self.control.pause(POLL_SECONDS / 2)
 
 
 async def _show_backlog(control: Control, intake: SourceReader) -> None:

@@ -2,6 +2,7 @@
 
 from sqlite_utils import Database
 
+from monitor.analysis.alerts import end_by_decision
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.errors import InputError
 from monitor.events.event import DEFAULT_APP
@@ -20,6 +21,7 @@ def make_room(db: Database, holders: set[str], limit: int) -> None:
     paging = {row.app for row in alerts.firing(db) if ALERT_TYPES[row.name].critical}
     known = counts.by_app(db).keys() | holders
     for app in sorted(known - holders - paging - {DEFAULT_APP})[: max(0, len(known) - limit)]:
+        end_by_decision(db, alerts.firing(db, app))
         apps.retire(db, app)
 
 
@@ -35,4 +37,4 @@ def check_known(db: Database, app: str) -> None:
 def remove_app(db: Database, app: str) -> int:
     """Returns how many events it had."""
     check_known(db, app)
-    return apps.remove(db, app)
+    return apps.remove(db, app, end_alerts=lambda: end_by_decision(db, alerts.firing(db, app)))

@@ -1,7 +1,5 @@
 """Changing the active judge, so that no estimate mixes two."""
 
-import logging
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from sqlite_utils import Database
 
 from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.config.settings import Settings
-from monitor.errors import InputError, MonitorError
+from monitor.errors import InputError
 from monitor.events.event import DIMENSIONS
 from monitor.judges.card import Blueprint, find_judge
 from monitor.judges.judgement import Judges
@@ -19,20 +17,14 @@ from monitor.judges.processes import ParallelJudges
 from monitor.judges.routing import RoutedJudge
 from monitor.judges.scoring import Judge
 from monitor.judges.start import load_panel
-from monitor.promotion.rescoring import JudgeCandidate, catch_up, rescore_history
-from monitor.store import events, judges, scores
+from monitor.promotion.rescoring import JudgeCandidate, OvertakenError, activate, mark_trained_on
+from monitor.store import judges, scores
 from monitor.store.database import transaction
 from monitor.store.judges import Term
 
-log = logging.getLogger(__name__)
-
-
-class OvertakenError(MonitorError):
-    """Another process changed the judge first."""
-
 
 def judges_for(db: Database, settings: Settings) -> Judges:
-    """Loads the judges that should be active, and promotes any that is not. Scoring is paused meanwhile."""
+    """Loads the judges that should be active, and activates any that is not. It rescores nothing."""
     with transaction(db):
         active = scores.active_versions(db)
         history = {dimension: judges.terms(db, dimension) for dimension in DIMENSIONS}
@@ -44,13 +36,11 @@ def judges_for(db: Database, settings: Settings) -> Judges:
         last = history[dimension][-1] if history[dimension] else None
         try:
             if last is None or (last.source, active.get(dimension)) != (source, candidate.version):
-                _switch_to(db, candidate, settings, _switch_reason(last, source), active.get(dimension))
+                reason = _switch_reason(last, source)
+                activate(db, candidate, settings, reason, active.get(dimension), rescore_first=False)
         except OvertakenError:
             return judges_for(db, settings)
-        term, up_to = judges.terms(db, dimension)[-1], events.last_seq(db)
-        if term.judge_version == candidate.version:
-            catch_up(db, candidate, term.settled_seq, up_to, settings)
-            judges.settle(db, term, up_to)
+        mark_trained_on(db, candidate)
     return ParallelJudges(panel, wanted, load_panel).start()
 
 
@@ -70,7 +60,7 @@ def promote(db: Database, candidate: JudgeCandidate, settings: Settings) -> bool
     """Makes the candidate the active judge. Returns False if it already was."""
     active = scores.active_versions(db).get(candidate.dimension)
     if active != candidate.version:
-        _switch_to(db, candidate, settings, "promoted", active)
+        activate(db, candidate, settings, "promoted", active)
     return active != candidate.version
 
 
@@ -87,7 +77,7 @@ def roll_back(db: Database, dimension: str, settings: Settings) -> JudgeCandidat
         if earlier.source == SHIPPED:
             advice = "change judges.profile, or install the release that it came from"
         raise InputError(f"{earlier.source} is no longer version {earlier.judge_version}: {advice}")
-    _switch_to(db, candidate, settings, "rolled back", history[-1].judge_version, history[others[-1] :])
+    activate(db, candidate, settings, "rolled back", history[-1].judge_version, history[others[-1] :])
     return candidate
 
 
@@ -104,33 +94,3 @@ def _switch_reason(last: Term | None, source: str) -> str:
     if source == SHIPPED:
         return "rag-monitor was upgraded, or judges.profile changed"
     return "its files or rag-monitor changed"
-
-
-def _switch_to(
-    db: Database,
-    candidate: JudgeCandidate,
-    settings: Settings,
-    reason: str,
-    active: str | None,
-    undoing: Sequence[Term] = (),
-) -> None:
-    dimension = candidate.dimension
-    settled = events.settled_seq(db)
-    if active not in (None, candidate.version):
-        log.info("%s: judge %s replaces %s (%s)", dimension, candidate.version, active, reason)
-        rescore_history(db, candidate, settings)
-        after, settled = settled, events.settled_seq(db)
-        catch_up(db, candidate, after, settled, settings)
-    term = Term(
-        dimension=dimension,
-        judge_version=candidate.version,
-        source=candidate.source,
-        configured=getattr(settings.judges, dimension),
-        reason=reason,
-        started_at=time.time(),
-        settled_seq=settled,
-    )
-    with transaction(db):
-        if scores.active_versions(db).get(dimension) != active:
-            raise OvertakenError(f"another {dimension} judge was promoted meanwhile: see `judge status`")
-        judges.begin_term(db, term, undoing=undoing)

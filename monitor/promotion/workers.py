@@ -1,6 +1,5 @@
 """Comparing the judges that workers run with the active ones. It does not import torch."""
 
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -11,6 +10,7 @@ from monitor.events.event import DIMENSIONS
 from monitor.store import judges, scores, state
 from monitor.store.intake import counts
 from monitor.store.judges import Term
+from monitor.times import clock
 
 # The state key of the last event that a worker scored with a judge other than the active one.
 UNMATCHED_SEQ = "unmatched_seq"
@@ -33,7 +33,7 @@ def check_worker_versions(
                 source=source,
                 configured=source,
                 reason="the workers' judge",
-                started_at=time.time(),
+                started_at=clock.now(),
                 settled_seq=0,
             )
             judges.begin_term(db, term)

@@ -9,7 +9,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from monitor.analysis.estimates.label_arrays import load_book
-from monitor.analysis.traffic.segments import segments_of
+from monitor.analysis.segments import segments_of
 from monitor.config import Settings
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError

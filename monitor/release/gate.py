@@ -9,8 +9,8 @@ from typing import Literal
 from sqlite_utils import Database
 
 from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Estimate
+from monitor.analysis.segments import VARIANT
 from monitor.analysis.snapshot import Snapshot, load_snapshot
-from monitor.analysis.traffic.segments import VARIANT
 from monitor.analysis.wording import describe
 from monitor.config import Settings, seconds
 from monitor.config.analysis import AnalysisSettings

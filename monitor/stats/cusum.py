@@ -45,7 +45,7 @@ class Design:
     threshold: float
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=16_384)
 def calibrate(*, rate: float, rows: float, events: float, budget: float, allowance: float) -> Design:
     """Designs a CUSUM for a bad `rate` that was estimated from `rows` events (infinity for a fixed target).
 

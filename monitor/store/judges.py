@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 
 from sqlite_utils import Database
 
@@ -32,6 +32,23 @@ class Term:
 
 
 @dataclass(frozen=True, slots=True)
+class Progress:
+    """How far an active judge is with rescoring the stored events."""
+
+    dimension: str
+    judge_version: str
+    baselines_done: bool = False
+    done: int = 0
+    total: int = 0
+
+    @property
+    def description(self) -> str:
+        count = f"{self.done:,} of {self.total:,} stored events" if self.total else "no stored events yet"
+        alerts = "Its alerts are armed" if self.baselines_done else "Its alerts wait for the baseline"
+        return f"The new judge has rescored {count}. {alerts}, and its estimates stand still until the end."
+
+
+@dataclass(frozen=True, slots=True)
 class Period:
     kept: dict[int, float]  # Scored traffic that has its text, and the probability that retention left it.
     expired: int
@@ -54,8 +71,25 @@ def begin_term(db: Database, term: Term, *, undoing: Iterable[Term] = ()) -> Non
     scores.activate(db, {term.dimension: term.judge_version}, term.started_at)
 
 
-def settle(db: Database, term: Term, seq: int) -> None:
-    db.execute("UPDATE judge_terms SET settled_seq = ? WHERE id = ?", [seq, term.id])
+def settle(db: Database, dimension: str, version: str, seq: int) -> None:
+    db.execute(
+        "UPDATE judge_terms SET settled_seq = ? WHERE judge_version = ? "
+        "AND id = (SELECT max(id) FROM judge_terms WHERE dimension = ? AND NOT undone)",
+        [seq, version, dimension],
+    )
+
+
+def rescorings(db: Database) -> list[Progress]:
+    rows = db.execute("SELECT r.* FROM rescorings AS r JOIN active_judges USING (dimension, judge_version)")
+    return [Progress(name, version, bool(baselines), *counts) for name, version, baselines, *counts in rows]
+
+
+def save_progress(db: Database, progress: Progress) -> None:
+    db.execute("INSERT OR REPLACE INTO rescorings VALUES (?, ?, ?, ?, ?)", astuple(progress))
+
+
+def end_rescoring(db: Database, dimension: str) -> None:
+    db.execute("DELETE FROM rescorings WHERE dimension = ?", [dimension])
 
 
 def days_of_drift(db: Database) -> dict[str, float]:

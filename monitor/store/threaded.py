@@ -19,7 +19,7 @@ class StoreThread:
     """Runs functions on its connection one at a time, in the order of the calls."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self._db = open_database(path)
+        self.db = open_database(path)
         self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix=name)
 
     async def run(
@@ -29,9 +29,9 @@ class StoreThread:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        call = partial(function, self._db, *args, **kwargs)
+        call = partial(function, self.db, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._executor, call)
 
     def close(self) -> None:
         self._executor.shutdown()
-        self._db.close()
+        self.db.close()

@@ -183,7 +183,7 @@ def test_a_missing_contexts_field_is_an_ingest_alert_and_no_quality_alert(world)
     events.scores[:, :2] = np.nan
     first = int(world.store(events)[0])
     world.db.execute("UPDATE events SET context_count = NULL, contexts_hash = NULL WHERE seq >= ?", [first])
-    world.analyser.check_ingest(at(world.hour))
+    world.engine.check_ingest(at(world.hour))
     assert world.firing() == {("RagMappingBroken", "")}
 
 

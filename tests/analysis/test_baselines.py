@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from monitor.analysis.traffic.cursor import TrafficCursor
+from monitor.analysis.checks.scores import watches_of
+from monitor.analysis.state import AnalysisState
 from monitor.store import scores
+from monitor.store.analysis import results
 from tests.analysis.world import FAITHFULNESS, World, at
 
 COLLAPSED = ("RagQualityCollapsed", FAITHFULNESS)
@@ -59,15 +61,13 @@ def test_more_traffic_than_the_baseline_had_shares_the_same_budget(db, db_path, 
     cli("baseline", "set", "--db", db_path, "--from", "2026-01-05", "--to", "2026-01-19")
     world.serve(1, per_hour=1_600)
     world.analyse()
-    traffic = TrafficCursor(db, world.settings.analysis, "default")
-    assert traffic.state.traffic_growth == 8
+    state = AnalysisState.from_rows(results.state_rows(db, "default"))
+    assert state.traffic_growth == 8
 
     def threshold():
-        return traffic.score_alerts.rules[0].detector._threshold
+        return next(watches_of(world.settings.analysis, state)).detector._threshold
 
-    with_growth = threshold()
-    with traffic.checkpoint():
-        traffic.state.traffic_growth = 1
+    with_growth, state.traffic_growth = threshold(), 1
     assert threshold() < with_growth
 
 

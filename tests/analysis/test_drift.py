@@ -38,7 +38,9 @@ class Traffic:
         return make_event(**usual | fields)
 
     def check(self, period=PERIOD):
-        return check_drift(self.db, SETTINGS, "default", period, self.now)
+        check = check_drift(self.db, SETTINGS, "default", period, self.now)
+        check.save(self.db, "default")
+        return check.result
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ def reject(db, records, now):
 
 
 def firing_at(world, now):
-    world.analyser.check_ingest(now)
+    world.engine.check_ingest(now)
     return {state.name for state in world.snapshot().firing}
 
 

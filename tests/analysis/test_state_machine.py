@@ -16,8 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from dev.harness import record
 from dev.simulated import DAY, HOUR, MONDAY
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 from monitor.judges.judgement import Score
 from monitor.labels.record import record_labels
@@ -58,7 +58,7 @@ class Process:
         self.restart()
 
     def restart(self):
-        self.admission, self.analyser = Admission(SETTINGS), Analyser(self.db, SETTINGS)
+        self.admission, self.engine = Admission(SETTINGS), Engine(self.db, SETTINGS)
 
     def read(self, raws, probability):
         chunk = Chunk([Record(raw=raw, stream="log", position="log", id="unnamed") for raw in raws])
@@ -83,7 +83,7 @@ class Process:
             store_outcomes(db, outcomes, SETTINGS)
         watermark = Watermark()
         watermark.update({}, queue.depth(db))
-        while self.analyser.advance(watermark.mark.times(db)):
+        while self.engine.advance(watermark.mark.times(db)):
             pass
         return load_snapshot(db, SETTINGS)
 

@@ -1,11 +1,11 @@
-"""A store with simulated traffic, and the analyser over it."""
+"""A store with simulated traffic, and the engine over it."""
 
 import numpy as np
 
 from dev import simulated
 from dev.simulated import DAY, HOUR, MONDAY
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.config import Settings
 
 FAITHFULNESS = "answer_faithfulness"
@@ -24,7 +24,7 @@ class World:
         self.restart()
 
     def restart(self):
-        self.analyser = Analyser(self.db, self.settings)
+        self.engine = Engine(self.db, self.settings)
 
     def events(self, hours, rate=0.9, *, per_hour=200, start=None, auroc=0.9, **options):
         """Spread evenly over the next hours, or those from `start`."""
@@ -55,8 +55,8 @@ class World:
         self.store(events, labelled=labelled, variants=variants)
         return events
 
-    def analyse(self, *, final=False):
-        simulated.analyse(self.analyser, at(self.hour), final=final)
+    def analyse(self, **options):
+        simulated.analyse(self.engine, at(self.hour), **options)
         return self.snapshot()
 
     def snapshot(self):

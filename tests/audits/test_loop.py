@@ -9,8 +9,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 from pytest import approx  # noqa: PT013
 
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.audits import loop
 from monitor.audits.budget import AuditPace
 from monitor.audits.loop import Auditor
@@ -243,10 +243,10 @@ async def test_a_criterion_is_a_dimension_with_labels_estimates_and_alerts(serve
     server.answer = lambda prompt: {"score": 1 if "Your fault" in prompt else 5}
     await drain(settings)
     with closing(open_database(db_path)) as own:
-        analyser = Analyser(own, settings)
+        engine = Engine(own, settings)
 
         def analyse(watermark):
-            while analyser.advance(watermark):
+            while engine.advance(watermark):
                 pass
             return load_snapshot(db, settings)
 

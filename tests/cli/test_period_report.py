@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 
 from dev import simulated
 from dev.harness import daemon_settings
-from monitor.analysis.stepper import Analyser
+from monitor.analysis.engine import Engine
 from monitor.labels.record import record_labels
 from monitor.store.database import open_database
 from monitor.store.labels import Label
@@ -50,7 +50,7 @@ def weeks(tmp_path_factory):
         record_labels(
             db, [Label(event_id=e.id, value=round(e.scores[FAITHFUL]), **given) for e in events[::3]]
         )
-        simulated.analyse(Analyser(db, settings), START + 2 * WEEK, final=True)
+        simulated.analyse(Engine(db, settings), START + 2 * WEEK, final=True)
     return path, events
 
 

@@ -5,9 +5,8 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import generate_latest
 
-from monitor.analysis.alerts.record import release_held
+from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import Snapshot
-from monitor.analysis.stepper import Analyser
 from monitor.metrics.quality import quality_families
 from tests.analysis.world import FAITHFULNESS, World, at
 
@@ -23,8 +22,8 @@ def troubled(db):
     world = World(db)
     world.serve(4, labelled=0.2, variants='a "quoted"\nname')
     world.serve(2, 0.4, labelled=0.2)
-    world.analyser.check_ingest(at(6))
-    world.analyser.check_ingest(at(9))
+    world.engine.check_ingest(at(6))
+    world.engine.check_ingest(at(9))
     return world.analyse()
 
 
@@ -51,13 +50,13 @@ def test_a_held_alert_is_exported_once_it_is_released_and_then_through_any_backl
     world = World(db)
     world.serve(4)
     world.serve(2, 0.2)
-    world.analyser = Analyser(db, world.settings, hold=True)
-    held = world.analyse()
+    world.engine = Engine(db, world.settings, live=True)
+    held = world.analyse(backlog=True)
     assert (bool(held.firing), sum(values(held, "rag_alert_firing"))) == (True, 0)
     assert values(held, "rag_unwatched", app="default", reason="backlog") == [1]
-    release_held(db, {"default"})
+    world.analyse()
     world.serve(1, 0.2)
-    assert sum(values(world.analyse(), "rag_alert_firing", alert="RagQualityCollapsed")) == 1
+    assert sum(values(world.analyse(backlog=True), "rag_alert_firing", alert="RagQualityCollapsed")) == 1
     assert values(world.snapshot(), "rag_unwatched") == []
 
 

@@ -1,6 +1,5 @@
 import math
 
-from monitor.daemon.pace import Pace
 from monitor.pipeline.watermark import Seen, Watermark
 from monitor.store.intake.queue import Depth
 from tests.fakes import make_event, store_scored
@@ -61,21 +60,3 @@ def test_a_stream_that_is_behind_holds_back_an_app_that_it_may_yet_carry():
     watermark = observed(("0", "rare", 900), ("0", "busy", 900), ("1", "busy", 100))
     watermark.update({"0": 0, "1": 5}, depth(None, 3))
     assert watermark.mark.limit("rare") == 100
-
-
-def test_an_app_is_current_unless_its_backlog_is_being_worked_off():
-    pace = Pace(step=300)
-    pace.update({"live": DAY, "steadily late": 0, "nightly": 0}, DAY, backlog=True)
-    assert pace.current == {"live"}
-    pace.update({"live": DAY, "steadily late": 2, "nightly": 5_000}, DAY + 2, backlog=False)
-    assert pace.current == {"live", "steadily late"}
-    pace.update({"live": DAY, "steadily late": 4, "nightly": 5_000}, DAY + 4, backlog=False)
-    assert pace.current == {"live", "steadily late", "nightly"}
-
-
-def test_an_app_that_goes_quiet_is_named_once():
-    pace, named = Pace(step=300), []
-    for now in (0, 200, 400, 800):
-        pace.update({"stopped": 0, "going": now}, now, backlog=False)
-        named.append(pace.gone_quiet)
-    assert named == [set(), set(), {"stopped"}, set()]

@@ -14,8 +14,8 @@ from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS
 from monitor.judges.card import fingerprint
 from monitor.judges.judgement import Score
-from monitor.promotion.active import OvertakenError, judges_for, load_candidate, promote, roll_back
-from monitor.promotion.rescoring import JudgeCandidate
+from monitor.promotion.active import judges_for, load_candidate, promote, roll_back
+from monitor.promotion.rescoring import JudgeCandidate, OvertakenError, Rescoring
 from monitor.promotion.status import standings
 from monitor.store import judges, labels, retention, scores, state
 from monitor.store.analysis import baselines
@@ -147,6 +147,8 @@ def test_the_daemon_follows_promotions_rollbacks_settings_and_upgrades(db, tmp_p
     def reload(settings):
         loaded = judges_for(db, settings)
         assert loaded.versions == scores.active_versions(db)
+        rescoring = Rescoring.of_active(db, settings, loaded.versions)
+        rescoring.next_batch(db, lambda events: [each.scores for each in loaded.judge(events)], 100)
         assert chances(db, seqs) == [1] * len(seqs)
         return loaded, judges.terms(db, ANSWER_FAITHFULNESS)[-1].reason
 

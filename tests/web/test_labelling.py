@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.team_labels import one_run
 from dev.harness import daemon_settings
-from monitor.analysis.stepper import Analyser
+from monitor.analysis.engine import Engine
 from monitor.errors import InputError
 from monitor.events.event import DIMENSIONS
 from monitor.labels.draw import LabelSampler
@@ -323,7 +323,7 @@ def test_the_labels_said_to_remain_give_an_interval_and_then_its_width(db, db_pa
     state.put(db, "secret.labels", "00" * 16)
     store_scored(db, traffic(600, START, 3))
     sections = {"analysis": {"min_labels": 20}, "labels": {"overlap": 0, "target_width": 0.2}}
-    analyser = Analyser(db, daemon_settings(db_path, **sections))
+    engine = Engine(db, daemon_settings(db_path, **sections))
 
     answers = cycle([1, 1, 1, 1, 0])
 
@@ -342,20 +342,20 @@ def test_the_labels_said_to_remain_give_an_interval_and_then_its_width(db, db_pa
         )
 
     with pages_alone(db_path, **sections) as client:
-        analyser.advance(START + 3 * HOUR)
+        engine.advance(START + 3 * HOUR)
         assert [client.post("/v1/labels/draw").json["drawn"] for _ in range(2)] == [22, 0]
         label(2)
-        analyser.advance(START + 3 * HOUR)
+        engine.advance(START + 3 * HOUR)
         assert "2 labels. 18 more" in goal()
         label(17)
         before_the_analysis = goal()
-        analyser.advance(START + 3 * HOUR)
+        engine.advance(START + 3 * HOUR)
         assert before_the_analysis == goal()
         assert goal().endswith("No interval yet 19 labels. 1 more for a first interval.")
         label(1)
         assert "Working it out" in goal()
         for _ in range(4):
-            analyser.advance(START + 3 * HOUR)
+            engine.advance(START + 3 * HOUR)
             if "About" not in goal():
                 break
             client.post("/v1/labels/draw")

@@ -11,7 +11,7 @@ import pytest
 from dev.harness import daemon_settings
 from dev.simulated import analyse
 from monitor.analysis.diagnosis.review import review
-from monitor.analysis.stepper import Analyser
+from monitor.analysis.engine import Engine
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.store import retention
 from monitor.store.database import open_database
@@ -60,7 +60,7 @@ def stored(tmp_path_factory):
         store_scored(
             db, [*traffic(800, START, 20, _faults), *traffic(240, START + 20 * HOUR, 6, _faults, SUBJECTS)]
         )
-        analyse(Analyser(db, settings), END, final=True)
+        analyse(Engine(db, settings), END, final=True)
         review(db, settings, final=True)
     return path
 

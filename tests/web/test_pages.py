@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 
 from dev.harness import daemon_settings, record
-from monitor.analysis.stepper import Analyser
+from monitor.analysis.engine import Engine
 from monitor.config.alert_types import ALERT_TYPES, DAEMON_ALERTS
 from monitor.evaluators.contract import Assessment
 from monitor.judges.judgement import Claim, Score
@@ -59,8 +59,8 @@ def incident(tmp_path_factory):
         assessments.register(db, [rubric])
         opinions = [Assessment("rubric", "1", {"groundedness": n % 5 / 4}) for n in range(len(seqs))]
         assessments.save(db, zip(seqs, map(str, seqs), opinions, strict=True))
-        analyser = Analyser(db, settings)
-        while analyser.advance(END, final=True):
+        engine = Engine(db, settings)
+        while engine.advance(END, final=True):
             pass
     return path
 
@@ -265,7 +265,7 @@ def test_user_text_stays_text(db, db_path):
     store_scored(db, [make_event(**texts, contexts=(MARKUP,), metadata=metadata, timestamp=START)])
     settings = daemon_settings(db_path)
     LabelSampler(settings).draw_more(db, MARKUP, 1)
-    Analyser(db, settings).advance(START + HOUR, final=True)
+    Engine(db, settings).advance(START + HOUR, final=True)
     query = urlencode(dict.fromkeys(("app", "id", "search", "name"), MARKUP))
     with pages_alone(db_path) as client:
         for path in (*PAGES, "/event", "/alert"):

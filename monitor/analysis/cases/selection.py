@@ -13,7 +13,7 @@ from monitor.analysis.cases.topics import on_topic
 from monitor.analysis.diagnosis.cause import GOOD_CONTEXTS
 from monitor.analysis.diagnosis.review import explained, fall_period
 from monitor.analysis.incidents import find_incident
-from monitor.analysis.traffic.segments import segments_of
+from monitor.analysis.segments import segments_of
 from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import logsumexp, ndtr
+from scipy.special import ndtr
 
 from monitor.stats.rates import Floats
 
@@ -151,7 +151,10 @@ def _centred(harm: Floats, members: csr_array, strata: list[NDArray[np.intp]]) -
 def _rate_function(residuals: Floats, means: Floats) -> Floats:
     """Cramér's. Bad scores are rare and far from the rest, so a normal tail would flatter small groups."""
     tilts = np.geomspace(0.02, 20, 40) / residuals.std()
-    cumulants = logsumexp(np.outer(tilts, residuals), axis=1) - np.log(len(residuals))
+    # Not scipy's logsumexp, which fails while another thread has half imported torch.
+    exponents = np.outer(tilts, residuals)
+    largest = exponents.max(axis=1)
+    cumulants = largest + np.log(np.exp(exponents - largest[:, None]).mean(axis=1))
     rates: Floats = (np.outer(means, tilts) - cumulants).max(axis=1, initial=0.0)
     return rates
 

@@ -16,7 +16,7 @@ from monitor.analysis.diagnosis.attribution import FEWEST_EVENTS, Groups
 from monitor.analysis.diagnosis.findings import Kind
 from monitor.analysis.diagnosis.topics import topics
 from monitor.analysis.diagnosis.traffic_sample import TrafficSample
-from monitor.analysis.traffic.segments import segment_value
+from monitor.analysis.segments import segment_value
 from monitor.store import browsing
 
 _KEYS_AN_EVENT, _MOST_KEYS, _DOCUMENTS_AN_EVENT, _MOST_VALUES = 100, 50, 50, 500

@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from monitor.analysis.incidents import Incident
 from monitor.analysis.results import ALL_TRAFFIC, Alert
-from monitor.analysis.traffic.rollups import TRAFFIC
+from monitor.analysis.rollups import TRAFFIC
 from monitor.config.alert_types import ALERT_RULES
 from monitor.stats import tally
 from monitor.stats.change_points import Series, end_of_rise, start_of_rise

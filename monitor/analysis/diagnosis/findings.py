@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from sqlite_utils import Database
 
 from monitor.analysis.drift.keywords import keywords
-from monitor.analysis.traffic.segments import segment_value
+from monitor.analysis.segments import segment_value
 from monitor.store import answer_groups, browsing
 
 Cause = Literal["retrieval", "generation", "both", "unclear"]
@@ -86,10 +86,10 @@ class Finding:
     fall_from: float | None = None
     fall_until: float | None = None  # Earlier than `until` if the fall had ended. Older findings lack it.
     gold_version: int
-    cause: Cause
-    basis: Literal["scores", "labels"]
-    looked_at: int  # How many variants, values, documents and topics were tested.
-    suspects: tuple[Part, ...]
+    cause: Cause = "unclear"
+    basis: Literal["scores", "labels"] = "scores"
+    looked_at: int = 0  # How many variants, values, documents and topics were tested.
+    suspects: tuple[Part, ...] = ()
 
     @property
     def top_suspect(self) -> str:

@@ -13,6 +13,7 @@ from monitor.analysis.results import AlertKey
 from monitor.config import Settings, seconds
 from monitor.store import labels
 from monitor.store.analysis import findings
+from monitor.terminal import log_error_once
 from monitor.times import Period
 
 _GROWTH = 0.1  # An incident that lasts is diagnosed again once it is this much longer.
@@ -105,17 +106,22 @@ def _outdated(db: Database, incident: Incident, known: Finding, growth: float) -
 
 
 def _finding(db: Database, settings: Settings, incident: Incident) -> Finding:
+    """One that fails names no cause and no end of the fall, so it is tried again."""
     from monitor.analysis.diagnosis.diagnose import diagnose  # Imported late, as it loads scipy.
 
     period, gold_version = period_of(db, incident), labels.gold_version(db, incident.app)
-    start, end = fall_within(db, incident, period, int(seconds(settings.analysis.step)))
-    found = diagnose(db, settings, incident.lead, (start, end), incident.alerts)
-    return Finding(
-        alerts=tuple(alert.id for alert in incident.alerts),
-        until=period[1],
+    alerts = tuple(alert.id for alert in incident.alerts)
+    blank = Finding(alerts=alerts, until=period[1], gold_version=gold_version)
+    try:
+        start, end = fall_within(db, incident, period, int(seconds(settings.analysis.step)))
+        found = diagnose(db, settings, incident.lead, (start, end), incident.alerts)
+    except Exception as error:
+        log_error_once(f"the diagnosis of incident {incident.id} failed with {type(error).__name__}")
+        return blank
+    return replace(
+        blank,
         fall_from=start,
         fall_until=end,
-        gold_version=gold_version,
         cause=found.cause,
         basis=found.basis,
         looked_at=found.looked_at,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlite_utils import Database
 
-from monitor.analysis.traffic.segments import segments_of
+from monitor.analysis.segments import segments_of
 from monitor.stats.rates import Floats, effective_rows
 from monitor.store import browsing, labels
 from monitor.store.analysis import rollups

@@ -7,8 +7,8 @@ from sqlite_utils import Database
 
 from monitor.analysis.diagnosis.traffic_sample import FAILED_RETRIEVALS, RATES
 from monitor.analysis.results import ALL_TRAFFIC, Alert
-from monitor.analysis.traffic.rollups import TRAFFIC
-from monitor.analysis.traffic.segments import VARIANT
+from monitor.analysis.rollups import TRAFFIC
+from monitor.analysis.segments import VARIANT
 from monitor.stats import tally
 from monitor.stats.rates import Floats
 from monitor.store.analysis import rollups as stored_rollups

@@ -73,16 +73,27 @@ class DriftResult:
 _RESULT = TypeAdapter(DriftResult)
 
 
+@dataclass(frozen=True, slots=True)
+class DriftCheck:
+    result: DriftResult
+    window_seqs: list[int]
+    sampler: QuerySampler | None
+
+    def save(self, db: Database, app: str) -> None:
+        if self.sampler and self.sampler.unsaved:
+            drift.save_baseline(db, app, self.sampler.version, *self.sampler.unsaved)
+        drift.save_check(db, app, self.result.to_json(), self.window_seqs)
+
+
 def check_drift(
     db: Database, settings: Settings, app: str, period: tuple[float, float], watermark: float
-) -> DriftResult:
-    """Compares the latest queries with those of the baseline's period, and stores the result."""
+) -> DriftCheck:
+    """Compares the latest queries with those of the baseline's period. It stores nothing."""
     last, last_seqs = _latest(db, app) or (DriftResult(app=app), [])
-    result, seqs = _measure(db, settings.drift, last, last_seqs, (period[0], period[1]), watermark)
-    result = _with_verdict(result, last, settings.drift, watermark)
-    if result != last:
-        drift.save_check(db, app, result.to_json(), seqs)
-    return result
+    version = drift.latest_version(db, app, watermark)
+    sampler = QuerySampler(db, settings.drift, app, version) if version else None
+    result, seqs = _measure(sampler, last, last_seqs, period, watermark)
+    return DriftCheck(_with_verdict(result, last, settings.drift, watermark), seqs, sampler)
 
 
 def explain_drift(db: Database, app: str) -> dict[str, Any] | None:
@@ -125,30 +136,26 @@ def _latest(db: Database, app: str) -> tuple[DriftResult, list[int]] | None:
 
 
 def _measure(
-    db: Database,
-    settings: DriftSettings,
+    sampler: QuerySampler | None,
     last: DriftResult,
     last_seqs: list[int],
     period: tuple[float, float],
     watermark: float,
 ) -> tuple[DriftResult, list[int]]:
     app = last.app
-    version = drift.latest_version(db, app, watermark)
-    sampler = QuerySampler(db, settings, app, version) if version else None
     baseline = sampler.baseline(period, watermark) if sampler else None
     if not sampler or not baseline:
         return _insufficient(app, "in the baseline"), []
     window = sampler.window(baseline.end, watermark)
     if not window.enough:
-        return _insufficient(app, f"after the baseline, within {settings.max_age}", len(window.queries)), []
-    same_baseline = (last.embedding_version, last.baseline_period) == (
-        version,
-        (baseline.start, baseline.end),
-    )
+        where = f"after the baseline, within {sampler.settings.max_age}"
+        return _insufficient(app, where, len(window.queries)), []
+    sampled = sampler.version, (baseline.start, baseline.end)
+    same_baseline = (last.embedding_version, last.baseline_period) == sampled
     changed = len(set(window.seqs).symmetric_difference(last_seqs))
     if same_baseline and changed < 2 * _RECHECK_SHARE * len(window.queries):
         return replace(last, repeats=_repeats(window)), last_seqs
-    earlier = drift.baseline_vectors(db, app, sampler.version)
+    earlier = drift.baseline_vectors(sampler.db, app, sampler.version, sampler.unsaved and sampler.unsaved[1])
     return _compare(sampler, (baseline.start, baseline.end), earlier, window), window.seqs
 
 

@@ -33,7 +33,7 @@ class Sample:
         return len(self.queries) >= FEWEST_QUERIES
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class QuerySampler:
     """Samples one app's queries, as one version of the embedding model saw them."""
 
@@ -41,6 +41,7 @@ class QuerySampler:
     settings: DriftSettings
     app: str
     version: str
+    unsaved: tuple[DriftBaseline, list[int]] | None = None  # A new baseline, and its events.
 
     def window(self, after: float, watermark: float) -> Sample:
         """The latest queries, or a sample of the last hour if it holds more, so that a burst is no drift."""
@@ -55,7 +56,7 @@ class QuerySampler:
         return self._spread([start, *minutes, watermark], size)
 
     def baseline(self, period: tuple[float, float], watermark: float) -> DriftBaseline | None:
-        """Stores the period's queries unless they are stored. None while there are too few.
+        """Samples the period's queries unless they are stored. None while there are too few.
 
         If the period holds too few, as after a change of embedding model, the first ones that follow stand
         in. They then grow to a week's, always ending halfway to the watermark so as not to absorb a change.
@@ -70,13 +71,14 @@ class QuerySampler:
         if took_over is not None and took_over > start:
             start = took_over
         elif end <= watermark:
-            asked = self._save(DriftBaseline(*period, start, end, complete=True))
+            asked = self._sample(DriftBaseline(*period, start, end, complete=True))
             if asked:
                 return asked
         start = stored.start if stored else start
         halfway, full = (start + watermark) / 2, start + max(end - period[0], WEEK)
         return (
-            self._save(DriftBaseline(*period, start, min(halfway, full), complete=halfway >= full)) or stored
+            self._sample(DriftBaseline(*period, start, min(halfway, full), complete=halfway >= full))
+            or stored
         )
 
     def over(self, period: tuple[float, float]) -> Sample:
@@ -84,11 +86,11 @@ class QuerySampler:
         inner = [start + (end - start) / _BASELINE_SLOTS * index for index in range(1, _BASELINE_SLOTS)]
         return self._spread([math.nextafter(start, -math.inf), *inner, end], self.settings.baseline_size)
 
-    def _save(self, baseline: DriftBaseline) -> DriftBaseline | None:
+    def _sample(self, baseline: DriftBaseline) -> DriftBaseline | None:
         sample = self.over((baseline.start, baseline.end))
         if not sample.enough:
             return None
-        drift.save_baseline(self.db, self.app, self.version, baseline, sample.seqs)
+        self.unsaved = baseline, sample.seqs
         return baseline
 
     def _spread(self, edges: list[float], size: int) -> Sample:

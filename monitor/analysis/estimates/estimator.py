@@ -9,9 +9,9 @@ import numpy as np
 
 from monitor.analysis.estimates.label_arrays import LabelBook
 from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Basis, Estimate
-from monitor.analysis.traffic.rollups import TRAFFIC, Rollups
-from monitor.analysis.traffic.segments import VARIANT, variants
-from monitor.analysis.traffic.state import AnalysisState
+from monitor.analysis.rollups import TRAFFIC, Rollups
+from monitor.analysis.segments import VARIANT, variants
+from monitor.analysis.state import AnalysisState
 from monitor.config import seconds
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
@@ -132,7 +132,7 @@ class Estimator:
             for dimension, version in self.state.judges.items():
                 starts, tallies = self.rollups.read(segment, dimension, period)
                 total = tallies.sum(axis=0)
-                if not total.any():
+                if not total.any() or dimension in self.state.judge_changes:
                     continue
                 subject = Subject(self.app, dimension, window, segment, period, version, self.gold_version)
                 raw = uncorrected(subject, total, refusal_rate, self.settings)
@@ -206,7 +206,7 @@ class Estimator:
             if alert.ended_at is None and ALERT_TYPES[alert.name].kind != "drift":
                 return reason
         # The baseline has far more scores than the gold, and shows a fall that is too small yet for an alert.
-        usual = self.state.profiles.get(raw.dimension, {}).get(raw.segment, {}).get("bad")
+        usual = self.state.of(raw.segment).profiles.get(raw.dimension, {}).get("bad")
         if usual and raw.judge_mean is not None and usual.exceeded_by(1 - raw.judge_mean, raw.events):
             return "the judge scores this traffic lower than the baseline's"
         known = [name for name in self.books[raw.dimension].reference.members if name.startswith(VARIANT)]

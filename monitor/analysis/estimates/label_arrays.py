@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlite_utils import Database
 
 from monitor.analysis.results import ALL_TRAFFIC
-from monitor.analysis.traffic.segments import segments_of
+from monitor.analysis.segments import segments_of
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats.rates import Floats
 from monitor.stats.regression import stream_weights

@@ -7,11 +7,11 @@ from sqlite_utils import Database
 from monitor.analysis.estimates.estimator import Estimator
 from monitor.analysis.estimates.label_arrays import load_book
 from monitor.analysis.results import ALL_TRAFFIC, Estimate
-from monitor.analysis.traffic.rollups import Rollups
-from monitor.analysis.traffic.state import load_state
+from monitor.analysis.rollups import Rollups
+from monitor.analysis.state import AnalysisState
 from monitor.config import Settings
 from monitor.store import labels
-from monitor.store.analysis import alerts
+from monitor.store.analysis import alerts, results
 
 _ALERTS_READ = 5_000
 
@@ -20,12 +20,13 @@ def estimates_until(
     db: Database, settings: Settings, app: str, length: str, end: float
 ) -> dict[str, Estimate]:
     """By dimension, for all traffic, with the labels that are known today."""
-    analysis, state = settings.analysis.model_copy(update={"windows": (length,)}), load_state(db, app)
+    analysis = settings.analysis.model_copy(update={"windows": (length,)})
+    state = AnalysisState.from_rows(results.state_rows(db, app))
     estimator = Estimator(
         settings=analysis,
         app=app,
         now=end,
-        rollups=Rollups(db, analysis, app),
+        rollups=Rollups(db, analysis, app, state.judges),
         state=state,
         books={
             name: load_book(db, analysis, app, name, version, [(-math.inf, end)])

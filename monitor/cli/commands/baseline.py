@@ -54,7 +54,7 @@ def list_baselines(store: Store, as_json: bool) -> None:
 @with_store
 def set_period(store: Store, start: str, end: str | None, app: str | None, author: str | None) -> None:
     """Make a period the baseline. Alerts against the old one end."""
-    from monitor.analysis.alerts.baselines import set_baseline, the_app
+    from monitor.analysis.chosen_baseline import set_baseline, the_app
     from monitor.cli.output.analysis import baseline_summary
 
     zone = ZoneInfo(store.settings.events.timezone)
@@ -72,7 +72,7 @@ def set_period(store: Store, start: str, end: str | None, app: str | None, autho
 @with_store
 def accept(store: Store, app: str | None, author: str | None) -> None:
     """Accept the traffic since the latest alert began, or else the last day's, as the new normal."""
-    from monitor.analysis.alerts.baselines import accept_baseline, the_app
+    from monitor.analysis.chosen_baseline import accept_baseline, the_app
     from monitor.cli.output.analysis import baseline_summary
 
     baseline = accept_baseline(store.db, store.settings.analysis, the_app(store.db, app), author or _login())

@@ -46,6 +46,9 @@ def report(
         parts.append(alerts_summary([each for each in snapshot.alert_states if each.app == app]))
         if past := [each for each in snapshot.alerts if each.app == app and each.ended_at is not None]:
             parts += ["", history_table(past[-_PAST_ALERTS:])]
+    if snapshot.rescoring:
+        parts += ["", Text("Changing judges", "bold underline")]
+        parts += [Text(f"{each.dimension}: {each.description}") for each in snapshot.rescoring]
     if snapshot.unwatched:
         parts += ["", Text("Not watched", "bold underline yellow")]
         parts += [Text(f"{each.subject}: {each.description}") for each in snapshot.unwatched]

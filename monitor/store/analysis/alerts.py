@@ -27,21 +27,6 @@ class AlertRow(NamedTuple):
 _COLUMNS = ", ".join(AlertRow._fields)
 
 
-def start(db: Database, alert: AlertRow) -> None:
-    db.execute(f"INSERT INTO alerts ({_COLUMNS}) VALUES ({', '.join('?' * len(alert))})", alert)
-
-
-def end(db: Database, alert: AlertRow, time: float, ending: Ending, person: str | None = None) -> None:
-    db.execute(
-        "UPDATE alerts SET ended_at = max(started_at, ?), ending = ?, ended_by = ? WHERE id = ?",
-        [time, ending, person, alert.id],
-    )
-
-
-def release(db: Database, alert: AlertRow) -> None:
-    db.execute("UPDATE alerts SET held = 0 WHERE id = ?", [alert.id])
-
-
 def firing(db: Database, app: str | None = None) -> list[AlertRow]:
     of_app = "" if app is None else "AND app = :app"
     rows = db.execute(

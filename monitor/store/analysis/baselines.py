@@ -4,8 +4,6 @@ from dataclasses import astuple, dataclass, fields, replace
 
 from sqlite_utils import Database
 
-from monitor.store.database import transaction
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Baseline:
@@ -25,18 +23,13 @@ _NAMES = [field.name for field in fields(Baseline)]
 
 def add(db: Database, baseline: Baseline) -> Baseline:
     """Stores the baseline as the app's next version."""
-    with transaction(db):
-        previous = current(db, baseline.app)
-        baseline = replace(baseline, version=previous.version + 1 if previous else 1)
-        db.execute("INSERT INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(baseline))
+    previous = current(db, baseline.app)
+    return save(db, replace(baseline, version=previous.version + 1 if previous else 1))
+
+
+def save(db: Database, baseline: Baseline) -> Baseline:
+    db.execute("INSERT OR REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(baseline))
     return baseline
-
-
-def extend(db: Database, baseline: Baseline) -> None:
-    db.execute(
-        "UPDATE baselines SET end = ?, provisional = ? WHERE app = ? AND version = ?",
-        [baseline.end, baseline.provisional, baseline.app, baseline.version],
-    )
 
 
 def current(db: Database, app: str) -> Baseline | None:

@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlite_utils import Database
 
-from monitor.store.database import transaction
-
 
 class Query(NamedTuple):
     seq: int
@@ -119,31 +117,30 @@ def stored_baseline(db: Database, app: str, version: str) -> DriftBaseline | Non
 
 
 def save_baseline(db: Database, app: str, version: str, baseline: DriftBaseline, seqs: Sequence[int]) -> None:
-    with transaction(db):
-        db.execute(
-            "DELETE FROM drift_baselines "
-            "WHERE app = ? AND (version = ? OR (asked_start, asked_end) != (?, ?))",
-            [app, version, baseline.asked_start, baseline.asked_end],
-        )
-        db.execute(
-            "INSERT INTO drift_baselines VALUES (?, ?, ?, ?, ?, ?, ?)", [app, version, *astuple(baseline)]
-        )
-        db.execute(
-            """
-            INSERT INTO drift_baseline_queries
-            SELECT app, version, id, metadata, timestamp, vector FROM embeddings CROSS JOIN events USING (seq)
-            WHERE seq IN (SELECT value FROM json_each(?))
-            """,
-            [json.dumps(seqs)],
-        )
+    db.execute(
+        "DELETE FROM drift_baselines WHERE app = ? AND (version = ? OR (asked_start, asked_end) != (?, ?))",
+        [app, version, baseline.asked_start, baseline.asked_end],
+    )
+    db.execute("INSERT INTO drift_baselines VALUES (?, ?, ?, ?, ?, ?, ?)", [app, version, *astuple(baseline)])
+    db.execute(
+        """
+        INSERT INTO drift_baseline_queries
+        SELECT app, version, id, metadata, timestamp, vector FROM embeddings CROSS JOIN events USING (seq)
+        WHERE seq IN (SELECT value FROM json_each(?))
+        """,
+        [json.dumps(seqs)],
+    )
 
 
-def baseline_vectors(db: Database, app: str, version: str) -> tuple[NDArray[np.float64], NDArray[np.float16]]:
-    """Returns the timestamps and embeddings of the baseline's queries."""
-    rows = db.execute(
-        "SELECT timestamp, vector FROM drift_baseline_queries WHERE (app, version) = (?, ?) ORDER BY rowid",
-        [app, version],
-    ).fetchall()
+def baseline_vectors(
+    db: Database, app: str, version: str, unsaved: Sequence[int] | None = None
+) -> tuple[NDArray[np.float64], NDArray[np.float16]]:
+    """Returns the timestamps and embeddings of the baseline's queries, or of the events of an unsaved one."""
+    source = "drift_baseline_queries WHERE (app, version) = (:app, :version) ORDER BY rowid"
+    if unsaved:
+        source = "embeddings JOIN events USING (seq) WHERE seq IN (SELECT value FROM json_each(:seqs))"
+    names = {"app": app, "version": version, "seqs": json.dumps(unsaved)}
+    rows = db.execute(f"SELECT timestamp, vector FROM {source}", names).fetchall()
     return np.array([timestamp for timestamp, _ in rows]), _stacked(rows)
 
 

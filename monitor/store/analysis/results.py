@@ -1,6 +1,6 @@
 """The newest results of the analysis, and a history of estimates for charts."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from sqlite_utils import Database
@@ -31,12 +31,22 @@ def results(db: Database, kind: Kind) -> dict[str, str]:
     return dict(db.execute("SELECT app, value FROM results WHERE kind = ? ORDER BY app", [kind]))
 
 
+def state_rows(db: Database, app: str) -> dict[str, bytes]:
+    """The analysis's state, by segment. The app's own row is under ""."""
+    rows = db.execute("SELECT segment, value FROM segment_states WHERE app = ? ORDER BY rowid", [app])
+    return {name: row.encode() for name, row in [("", result(db, "memory", app)), *rows] if row}
+
+
 def delete_result(db: Database, kind: Kind, app: str) -> None:
     db.execute("DELETE FROM results WHERE kind = ? AND app = ?", [kind, app])
 
 
-def save_points(db: Database, app: str, round_end: float, points: Iterable[tuple[str, str, Point]]) -> None:
-    """Stores (dimension, window, point) rows, replacing those of the same round."""
+def save_points(db: Database, app: str, round_end: float, points: Sequence[tuple[str, str, Point]]) -> None:
+    """Stores (dimension, window, point) rows, replacing those of the same round and of any later one."""
+    db.conn.executemany(
+        "DELETE FROM estimate_history WHERE (app, dimension, window) = (?, ?, ?) AND round > ?",
+        [(app, dimension, window, round_end) for dimension, window, _ in points],
+    )
     db.conn.executemany(
         "INSERT OR REPLACE INTO estimate_history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(app, dimension, window, round_end, *point) for dimension, window, point in points],
@@ -51,10 +61,6 @@ def history(db: Database, app: str, dimension: str, window: str) -> list[Point]:
         [app, dimension, window],
     )
     return list(map(Point._make, rows))
-
-
-def delete_history_after(db: Database, app: str, time: float) -> None:
-    db.execute("DELETE FROM estimate_history WHERE app = ? AND time > ?", [app, time])
 
 
 def expire_history(db: Database, app: str, before: float) -> None:

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -59,10 +59,6 @@ def cursor(db: Database, app: str) -> Cursor:
     return Cursor(*db.execute("SELECT time, seq FROM analysis_cursors WHERE app = ?", [app]).fetchone() or ())
 
 
-def save_cursor(db: Database, app: str, position: Cursor) -> None:
-    db.execute("INSERT OR REPLACE INTO analysis_cursors VALUES (?, ?, ?)", [app, *position])
-
-
 def nth_timestamp(db: Database, app: str, after: Cursor, end: float, nth: int) -> float | None:
     """Returns the time of the nth event between the cursor and `end`, counting from 1."""
     row = db.execute(
@@ -96,10 +92,12 @@ def late_scores(db: Database, app: str, dimension: str, limit: int) -> list[int]
     return [seq for (seq,) in db.execute(query, [app, dimension, limit])]
 
 
-def clear_late_scores(db: Database, app: str, dimension: str, seqs: Sequence[int]) -> None:
-    db.conn.executemany(
-        "DELETE FROM late_scores WHERE (app, dimension, seq) = (?, ?, ?)",
-        [(app, dimension, seq) for seq in seqs],
+def clear_late_scores(db: Database, app: str, dimension: str, seqs: Sequence[int] | None = None) -> None:
+    """Of these events, or of all."""
+    which = "" if seqs is None else "AND seq IN (SELECT value FROM json_each(:seqs))"
+    db.execute(
+        f"DELETE FROM late_scores WHERE (app, dimension) = (:app, :dimension) {which}",
+        {"app": app, "dimension": dimension, "seqs": json.dumps(seqs)},
     )
 
 
@@ -147,43 +145,65 @@ def labelling_mark(db: Database, app: str) -> tuple[float, ...]:
     return tuple(row)
 
 
-def add_rollups(db: Database, app: str, rollups: Iterable[Rollup]) -> None:
+def add_rollups(db: Database, app: str, rollups: Iterable[Rollup], judges: Mapping[str, str]) -> None:
     """Adds each tally to the one stored under its key."""
-    for *key, tally in rollups:
-        stored = db.execute(
-            "SELECT tally FROM rollups WHERE (app, width, segment, series, start) = (?, ?, ?, ?, ?)",
-            [app, *key],
-        ).fetchone()
-        total = np.asarray(tally + _unpacked(stored[0]) if stored else tally, dtype="<f8")
-        db.execute(
-            "INSERT OR REPLACE INTO rollups VALUES (?, ?, ?, ?, ?, ?)",
-            [app, *key, zlib.compress(total.data, 1)],
-        )
+    db.register_function(_sum_of_tallies, deterministic=True)
+    db.conn.executemany(
+        "INSERT INTO rollups VALUES (?, ?, ?, ?, ?, ?, ?) "
+        "ON CONFLICT DO UPDATE SET tally = _sum_of_tallies(tally, excluded.tally)",
+        [
+            (app, width, segment, series, judges.get(series, ""), start, _packed(tally))
+            for width, segment, series, start, tally in rollups
+        ],
+    )
 
 
 def read_rollups(
-    db: Database, app: str, width: int, segment: str, series: str, start: float, end: float
+    db: Database,
+    app: str,
+    width: int,
+    segment: str,
+    series: str,
+    start: float,
+    end: float,
+    version: str | None = None,
 ) -> list[tuple[float, Tally]]:
+    """Those of the judge with this version, or else of the active one."""
     rows = db.execute(
         "SELECT start, tally FROM rollups WHERE (app, width, segment, series) = (?, ?, ?, ?) "
+        "AND judge_version = coalesce(?, (SELECT judge_version FROM active_judges WHERE dimension = ?), '') "
         "AND start >= ? AND start < ? ORDER BY start",
-        [app, width, segment, series, start, end],
+        [app, width, segment, series, version, series, start, end],
     )
     return [(time, _unpacked(tally)) for time, tally in rows]
 
 
-def take_unseen(db: Database, app: str) -> list[Rollup]:
-    """Removes and returns the traffic that the alerts have not yet seen, which is stored with width 0."""
+def unseen(db: Database, app: str, judges: Mapping[str, str]) -> list[Rollup]:
+    """The traffic that the detectors have yet to see, which is stored with width 0."""
     rows = db.execute(
-        "SELECT segment, series, start, tally FROM rollups WHERE app = ? AND width = 0", [app]
-    ).fetchall()
+        "SELECT segment, series, judge_version, start, tally FROM rollups WHERE app = ? AND width = 0", [app]
+    )
+    return [
+        Rollup(0, segment, series, start, _unpacked(tally))
+        for segment, series, version, start, tally in rows
+        if version == judges.get(series, "")
+    ]
+
+
+def delete_unseen(db: Database, app: str) -> None:
     db.execute("DELETE FROM rollups WHERE app = ? AND width = 0", [app])
-    return [Rollup(0, segment, series, start, _unpacked(tally)) for segment, series, start, tally in rows]
 
 
-def delete_series(db: Database, app: str, series: str) -> None:
-    db.execute("DELETE FROM rollups WHERE app = ? AND series = ?", [app, series])
-    db.execute("DELETE FROM late_scores WHERE app = ? AND dimension = ?", [app, series])
+def delete_period(db: Database, app: str, series: str, version: str, period: tuple[float, float]) -> None:
+    db.execute(
+        "DELETE FROM rollups WHERE (app, series, judge_version) = (?, ?, ?) "
+        "AND width > 0 AND start >= ? AND start < ?",
+        [app, series, version, *period],
+    )
+
+
+def delete_other_judges(db: Database, app: str, series: str, kept: str) -> None:
+    db.execute("DELETE FROM rollups WHERE (app, series) = (?, ?) AND judge_version != ?", [app, series, kept])
 
 
 def expire_rollups(db: Database, app: str, widest: int, before: float, kept: tuple[float, float]) -> None:
@@ -193,6 +213,14 @@ def expire_rollups(db: Database, app: str, widest: int, before: float, kept: tup
         "AND start < ? AND start NOT BETWEEN ? AND ?",
         [app, widest, before, *kept],
     )
+
+
+def _sum_of_tallies(first: bytes, second: bytes) -> bytes:
+    return _packed(_unpacked(first) + _unpacked(second))
+
+
+def _packed(tally: Tally) -> bytes:
+    return zlib.compress(tally.astype("<f8").data, 1)
 
 
 @lru_cache(maxsize=8192)

@@ -34,7 +34,8 @@ def first_seen(db: Database, app: str, width: int) -> dict[str, float]:
             FROM found WHERE name IS NOT NULL
         )
         SELECT name, (SELECT min(start) FROM rollups
-                      WHERE (app, width, segment, series) = (:app, :width, name, '')) AS first
+                      WHERE (app, width, segment, series, judge_version) = (:app, :width, name, '', '')
+                     ) AS first
         FROM found WHERE first IS NOT NULL
         """,
         {"app": app, "width": width},

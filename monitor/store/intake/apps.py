@@ -1,7 +1,7 @@
 """The places under `source.max_apps`: who holds one, who was refused one, and removing an app."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from sqlite_utils import Database
 
@@ -40,8 +40,8 @@ def retire(db: Database, app: str) -> None:
     _delete_rows(db, app, spared=_WAITING)
 
 
-def remove(db: Database, app: str) -> int:
-    """Deletes all that is stored of an app, and returns how many events it had."""
+def remove(db: Database, app: str, end_alerts: Callable[[], None]) -> int:
+    """Deletes all that is stored of an app, except in the outbox, and returns how many events it had."""
     batch = "SELECT seq FROM events WHERE app = ? LIMIT ?"
     removed = 0
     while True:  # In short transactions, so that the daemon does not wait long.
@@ -53,6 +53,7 @@ def remove(db: Database, app: str) -> int:
             # Every record read needs an outcome, so one that waited for the judges counts as rejected.
             counts.add(db, Counter((app, "rejected") for row in rows if row == ("traffic", "pending")))
             if len(rows) < _EVENTS_AT_ONCE:
+                end_alerts()
                 _delete_rows(db, app, spared=())
                 state.put(db, _REFUSED, {k: v for k, v in state.get(db, _REFUSED, {}).items() if k != app})
                 return removed

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from monitor.analysis.alerts.baselines import accept_baseline, set_baseline
+from monitor.analysis.chosen_baseline import accept_baseline, set_baseline
 from monitor.analysis.drift.check import explain_drift
 from monitor.audits.agreement import Opinions, which_to_believe
 from monitor.store import answer_groups, browsing

@@ -9,13 +9,14 @@ from monitor.analysis.diagnosis.trend import Release, releases
 from monitor.analysis.health import Health, health
 from monitor.analysis.reported import Reported
 from monitor.analysis.results import Alert, AlertState, AppBaseline, Estimate
-from monitor.analysis.traffic.segments import VARIANT
+from monitor.analysis.segments import VARIANT
 from monitor.analysis.unwatched import Unwatched
 from monitor.config import seconds
 from monitor.errors import InputError
 from monitor.labels.health import LabelHealth
 from monitor.store.analysis import results
 from monitor.store.analysis.results import Point
+from monitor.store.judges import Progress
 from monitor.web.views.incidents import latest_incidents
 from monitor.web.views.parameters import Parameters, Text
 from monitor.web.views.scope import Scope
@@ -43,6 +44,7 @@ class Overview:
     alert_states: list[AlertState]
     alerts: list[Alert]  # Newest first.
     unwatched: list[Unwatched]
+    rescoring: tuple[Progress, ...]
     baseline: AppBaseline | None
     labels: LabelHealth | None
 
@@ -78,6 +80,7 @@ def overview(db: Database, scope: Scope, asked: OverviewParameters) -> Overview:
         alerts=[alert for alert in reversed(snapshot.alerts) if alert.app == app],
         # An app that was refused a place has no overview of its own, so every app's names it.
         unwatched=[each for each in snapshot.unwatched if each.app == app or each.app not in scope.apps],
+        rescoring=snapshot.rescoring,
         baseline=snapshot.baseline(app),
         labels=next((each for each in snapshot.labels if each.app == app), None),
     )

@@ -35,7 +35,7 @@ def test_live_with_restarts_gives_what_a_replay_gives(db, tmp_path):
         for part in parts:
             for piece in np.array_split(np.arange(len(part)), 13):
                 live.store(part[piece])
-                simulated.analyse(live.analyser, part.times[piece[-1]])
+                simulated.analyse(live.engine, part.times[piece[-1]])
                 if live.rng.random() < 0.5:
                     live.restart()
         live.hour = replay.hour
@@ -100,7 +100,7 @@ def test_a_file_without_timestamps_gives_estimates_and_a_baseline(db):
     events = world.events(1, per_hour=6_000)
     events.times[:] = at(0) + 17
     world.store(events, labelled=0.02)
-    simulated.analyse(world.analyser, at(0) + 17, final=True)
+    simulated.analyse(world.engine, at(0) + 17, final=True)
     snapshot = world.snapshot()
     assert [(each.basis, each.events > 5_000) for each in snapshot.estimates] == [("live", True)] * 3
     assert (snapshot.baselines[0].events, snapshot.alerts) == (6_000, ())

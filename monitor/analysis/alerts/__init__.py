@@ -1,1 +1,0 @@
-"""Alerts on scores, labels and ingestion, and the baselines that they compare with."""

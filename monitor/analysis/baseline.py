@@ -1,0 +1,243 @@
+"""Forms and grows the period that counts as normal, and fits the detectors' profiles to it."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sqlite_utils import Database
+
+from monitor.analysis.estimates.label_arrays import LabelBook
+from monitor.analysis.results import ALL_TRAFFIC, AppBaseline, Norm
+from monitor.analysis.rollups import TRAFFIC, Rollups
+from monitor.analysis.segments import variants
+from monitor.analysis.state import AnalysisState
+from monitor.config.alert_types import ALERT_RULES, ALERT_TYPES
+from monitor.config.analysis import AnalysisSettings
+from monitor.stats import tally
+from monitor.stats.profile import Profile, fit_profile
+from monitor.stats.rates import RateEstimate, labels_only_rate, ppi_rate
+from monitor.stats.windowed import LabelArrays
+from monitor.store.analysis import alerts
+from monitor.store.analysis.baselines import Baseline
+from monitor.times import DAY, WEEK, Period, clock, floor_to
+
+_BASELINE_LABELS = 300  # The most to use when the baseline's own period has too few.
+_LEAST_GROWTH = 0.1
+# A shorter warning may be the daily cycle, which the baseline must learn or it would warn every day.
+_DAILY_DIP = 0.75 * DAY
+
+
+@dataclass
+class BaselineKeeper:
+    """Changes `baseline` and the state's profiles in memory. The engine saves them."""
+
+    _db: Database
+    _settings: AnalysisSettings
+    _app: str
+    _state: AnalysisState
+    _rollups: Rollups
+    baseline: Baseline | None
+
+    def adopt(self) -> bool:
+        """Switches to a baseline that a person has chosen, if any, and resets the detectors."""
+        state = self._state
+        if not self.baseline or self.baseline.version == state.baseline_version:
+            return False
+        state.baseline_version, state.own_periods, state.labels_settled_to = self.baseline.version, {}, {}
+        for each in (state, *state.segments.values()):
+            each.tracks = {}
+        labels = state.round_verdicts.get("labels", [])
+        state.round_verdicts = {"labels": [e for e in labels if not e.rests_on_baseline(self._settings)]}
+        self.fit([TRAFFIC, *state.judges])
+        return True
+
+    def form(self, closed_to: float, now: float) -> bool:
+        """Forms the first baseline, once the closed steps hold enough distinct questions."""
+        state, rollups = self._state, self._rollups
+        if self.baseline or state.first_event is None:
+            return False
+        start = floor_to(state.first_event, rollups.step)
+        state.events_for_baseline = rollups.distinct_questions((start, now))
+        if rollups.distinct_questions((start, closed_to)) < self._settings.baseline_events:
+            return False
+        self.baseline = Baseline(
+            app=self._app,
+            version=1,
+            start=start,
+            end=closed_to,
+            provisional=closed_to - start < WEEK,
+            reason="the first traffic",
+            created_at=clock.now(),
+            last_alert=alerts.last_id(self._db),
+        )
+        state.baseline_version = 1
+        self.fit([TRAFFIC, *state.judges])
+        return True
+
+    def grow(self, now: float, limit: float) -> None:
+        """Extends a provisional baseline up to `limit`. It lags, so that detectors see a change first."""
+        if not self.baseline:
+            return
+        state = self._state
+        changed = set()
+        period = (self.baseline.start, self.baseline.end)
+        if self.baseline.provisional and (end := self._grown_end(period, now, limit)):
+            self.baseline = replace(self.baseline, end=end, provisional=end - period[0] < WEEK)
+            changed = {TRAFFIC, *state.judges}
+        for series in state.judges.keys() - state.judge_changes.keys():
+            own = state.own_periods.get(series)
+            if own and (end := self._grown_end(own, now, limit)):
+                state.own_periods[series] = (own[0], end)
+                changed.add(series)
+            elif not own and not self._has_profile(series) and self._start_own_period(series, now):
+                changed.add(series)
+        self.fit(changed)
+
+    def note_new_judge(self, dimension: str) -> None:
+        """Records a change of judge as a new version of the baseline."""
+        if not self.baseline:
+            return
+        outcome = (
+            "its scores were rebuilt for the same period"
+            if self._has_profile(dimension)
+            else "too little was rescored, so its scores get a new baseline from the traffic that follows"
+        )
+        reason = f"the judge of {dimension} became {self._state.judges[dimension]}: {outcome}"
+        version = self._state.baseline_version = self.baseline.version + 1
+        self.baseline = replace(
+            self.baseline, version=version, reason=reason, created_by=None, created_at=clock.now()
+        )
+
+    def describe(self, books: Mapping[str, LabelBook], now: float) -> AppBaseline:
+        traffic = self._rollups.total(ALL_TRAFFIC, TRAFFIC, *self.periods_of(TRAFFIC))
+        return AppBaseline(
+            app=self._app,
+            period=self.baseline,
+            events=round(tally.sums_of(traffic).count),
+            refusal_rate=tally.bad_rate(traffic),
+            norms=tuple(self._norm(dimension, book, now) for dimension, book in books.items()),
+        )
+
+    def _norm(self, dimension: str, book: LabelBook, now: float) -> Norm:
+        settings = self._settings
+        total = self._rollups.total(ALL_TRAFFIC, dimension, *self.periods_of(dimension))
+        scores = tally.sums_of(total)
+        norm = Norm(
+            dimension=dimension,
+            rate=None,
+            source=None,
+            labels=0,
+            judge_mean=None if scores.empty else scores.mean,
+            bottom_decile=None if scores.empty else tally.bottom_decile(total),
+        )
+        if (target := settings.target(self._app, dimension)) is not None:
+            return replace(norm, rate=RateEstimate(target, target, target), source="target")
+        if len(before := self.split_labels(book.stream, now)[0]) >= settings.min_labels:
+            rate = labels_only_rate(before.labelled(), settings.alpha)
+            return replace(norm, rate=rate, source="random labels", labels=len(before))
+        if len(gold := book.reference.scored(ALL_TRAFFIC)) >= settings.min_labels:
+            rate = ppi_rate(gold.labelled(), scores, settings.alpha)
+            return replace(norm, rate=rate, source="reference gold", labels=len(gold))
+        return norm
+
+    def split_labels(self, stream: LabelArrays, now: float) -> tuple[LabelArrays, LabelArrays]:
+        """The random labels that make the baseline, and those after them.
+
+        A baseline that still grows, or had too few labels, takes no more than the older half, as it would
+        otherwise absorb a regression that the judge cannot see.
+        """
+        baseline, needed = self.baseline, self._settings.min_labels
+        stream = stream.between(baseline.start if baseline else math.inf, now)
+        if not baseline or not len(stream):
+            return stream, stream
+        inside = np.zeros(len(stream), dtype=np.bool_)
+        for start, end in self.healthy_parts((baseline.start, math.inf)):
+            inside |= (stream.times >= start) & (stream.times < end)
+        healthy = stream.where(inside)
+        count, half = len(healthy.between(baseline.start, baseline.end)), len(stream) // 2
+        if count < needed:
+            count = max(needed, min(half, _BASELINE_LABELS))
+        elif baseline.provisional:
+            count = max(needed, min(half, count))
+        before = healthy.where(slice(count))
+        return before, stream.where(stream.times > before.times.max(initial=-math.inf))
+
+    def traffic_growth(self, now: float) -> float:
+        """The ratio of last week's traffic to the baseline's, rounded to a power of two and at least 1."""
+        recent = self._rollups.distinct_questions((now - WEEK, now)) * DAY / WEEK
+        return 2.0 ** round(math.log2(max(1, recent / self._usual_questions_a_day)))
+
+    def time_for(self, questions: int) -> float:
+        """The seconds in which the baseline's traffic asks this many distinct questions."""
+        return questions / self._usual_questions_a_day * DAY
+
+    @property
+    def _usual_questions_a_day(self) -> float:
+        usual = self._state.profiles.get(TRAFFIC, {}).get("bad")
+        return usual.events_per_day if usual else math.inf
+
+    def healthy_parts(self, period: Period) -> list[Period]:
+        """The parts of the period in which no serious or lasting quality alert fired."""
+        start, end = period
+        raised = alerts.after(self._db, self._app, self.baseline.last_alert if self.baseline else 0, end)
+        parts = []
+        for alert in sorted(raised, key=lambda alert: alert.onset):
+            ended_at = math.inf if alert.ended_at is None else alert.ended_at
+            alert_type = ALERT_TYPES[alert.name]
+            brief = not alert_type.critical and ended_at - alert.onset < _DAILY_DIP
+            if alert_type.kind == "quality" and not brief:
+                parts.append((start, floor_to(alert.onset, self._rollups.step)))
+                start = max(start, ended_at)
+        return [(first, last) for first, last in [*parts, (start, end)] if first < last]
+
+    def periods_of(self, series: str) -> list[Period]:
+        if not self.baseline:
+            return []
+        return self.healthy_parts(
+            self._state.own_periods.get(series, (self.baseline.start, self.baseline.end))
+        )
+
+    def _grown_end(self, period: Period, now: float, limit: float) -> float | None:
+        start, end = period
+        new_end = floor_to(min(limit, now - min(DAY, (now - start) / 2), start + WEEK), self._rollups.step)
+        worthwhile = new_end - end >= _LEAST_GROWTH * (end - start) or new_end - start >= WEEK
+        return new_end if new_end > end and worthwhile else None
+
+    def _has_profile(self, series: str) -> bool:
+        return "bad" in self._state.profiles.get(series, {})
+
+    def _start_own_period(self, series: str, now: float) -> bool:
+        """Starts a separate baseline period for a judge with too few scores in the app's baseline."""
+        since = self.baseline.start if self.baseline else now
+        since = max(since, now - 4 * WEEK, self._state.judges_since.get(series, since))
+        starts, tallies = self._rollups.read(ALL_TRAFFIC, series, *self.healthy_parts((since, now)))
+        if tally.distinct_events(tallies.sum(axis=0)) < self._settings.baseline_events // 2:
+            return False
+        self._state.own_periods[series] = (float(starts[0]), now)
+        return True
+
+    def fit(self, all_series: Iterable[str]) -> None:
+        """Leaves out a new judge whose rollups are not ready. It is fitted once they are."""
+        for series in all_series:
+            change, periods = self._state.judge_changes.get(series), self.periods_of(series)
+            if change and (change.missing or change.unwatched_since is not None):
+                continue
+            for segment in [ALL_TRAFFIC, *variants(self._state)]:
+                self._state.of(segment).profiles[series] = self._profiles(segment, series, periods)
+
+    def _profiles(self, segment: str, series: str, periods: list[Period]) -> dict[str, Profile]:
+        starts, tallies = self._rollups.read(segment, series, *periods)
+        span = sum(end - start for start, end in periods)
+        signals = {
+            rule.signal
+            for _, rule in ALERT_RULES
+            if rule.on_scores == bool(series) and (rule.per_variant or not segment)
+        }
+        fitted = (fit_profile(starts, tallies, signal, span) for signal in sorted(signals))
+        # Half the usual number of events is enough, as refusals and skipped retrievals have no score.
+        return {
+            each.signal: each
+            for each in fitted
+            if each and each.events >= self._settings.baseline_events // 2
+        }

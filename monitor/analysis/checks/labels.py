@@ -1,0 +1,112 @@
+"""The checks on one dimension's labels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertKey, AlertState, Estimate
+from monitor.config import seconds
+from monitor.config.analysis import AnalysisSettings
+from monitor.stats.detectors import AlarmBudget
+from monitor.stats.rates import effective_rows
+from monitor.stats.regression import Discrimination, discrimination, label_evidence, replay
+from monitor.stats.windowed import LabelArrays
+from monitor.times import DAY
+
+_STALE_HOLD = DAY
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LabelCheck:
+    settings: AnalysisSettings
+    app: str
+    dimension: str
+    now: float
+    stream: LabelArrays  # Every random label up to now.
+    before: LabelArrays  # Those that make the baseline.
+    after: LabelArrays
+    open_alerts: Mapping[AlertKey, Alert]
+
+    def regressed(self, budget: AlarmBudget, settled_to: float) -> tuple[AlertState, float]:
+        """Also returns the new `settled_to`, which is where the labels of a resolved alert end."""
+        settings, stream, before, after = self.settings, self.stream, self.before, self.after
+        last = self._as_it_stands("RagQualityRegressed", "labelled_rate")
+        needed, target = settings.min_labels, settings.target(self.app, self.dimension)
+        fresh = len(stream.between(self._window_start, math.inf))
+        if fresh < needed:  # Too few to page, and too few to resolve.
+            wanted = f"{needed} random labels within {settings.longest_window} ({fresh} so far)"
+            return replace(last, waiting_for=wanted), settled_to
+        if target is not None:
+            rate, rows, after = target, math.inf, stream
+        elif len(before) >= needed:
+            # Late labels must not lower the bar under a page.
+            rate = max(before.labelled().mean(before.labels), last.baseline or 0)
+            rows = effective_rows(before.weights)
+        else:
+            wanted = f"a target, or {needed} random labels for the baseline ({len(before)} so far)"
+            return replace(last, waiting_for=wanted), settled_to
+        # The threshold changes over time, so skip the labels of a resolved alert or it could fire again.
+        after = after.where(after.times > settled_to)
+        evidence = label_evidence(
+            after.labels,
+            after.weights,
+            baseline_rate=rate,
+            baseline_rows=rows,
+            labels_per_day=fresh * DAY / max(DAY, self.now - max(self._window_start, stream.times[0])),
+            budget=budget,
+            suspected=last.firing or self._as_it_stands("RagJudgeScoreDropped", "judge_mean").firing,
+        )
+        cusum = replay(after.times, evidence, firing_since=last.onset)
+        ends = last.firing and not cusum.firing
+        if ends and len(after):
+            settled_to = float(after.times[-1] if cusum.onset is None else cusum.onset - 1)
+        since = after.between(math.inf if cusum.onset is None else cusum.onset, math.inf)
+        return replace(
+            last,
+            value=since.labelled().mean(since.labels) if len(since) else None,
+            baseline=rate,
+            onset=cusum.onset,
+            ending="decided" if ends and target not in (None, last.baseline) else None,
+            firing=cusum.firing,
+            evidence=cusum.level,
+        ), settled_to
+
+    def degraded(self) -> AlertState:
+        last, verdict = (
+            each("RagJudgeDegraded", "judge_auroc") for each in (self._as_it_stands, self._clear)
+        )
+        usual = _discrimination(self.before)
+        recent = _discrimination(self.after.between(self._window_start, math.inf))
+        if not usual or not recent:
+            return replace(verdict, waiting_for="good and bad labels in the baseline and after it")
+        firing = recent.fell_from(usual, firing=last.firing)
+        return replace(verdict, value=recent.auroc, baseline=usual.auroc, firing=firing)
+
+    def stale(self, estimate: Estimate | None, last_stale_at: float) -> AlertState:
+        """`estimate` is the longest window's, and `last_stale_at` is when these labels were last stale."""
+        verdict, needed = self._clear("RagGoldStale", "fresh_labels"), self.settings.min_labels
+        if not estimate or estimate.basis == "none":
+            return replace(verdict, waiting_for=f"{needed} labels, and traffic")
+        # The alert is held for a day, or borderline scores would make it flap.
+        firing = self.now - last_stale_at < _STALE_HOLD and estimate.basis != "live"
+        fresh = estimate.labels if estimate.basis == "live" else needed - estimate.labels_needed
+        return replace(verdict, value=fresh, baseline=needed, firing=firing)
+
+    @property
+    def _window_start(self) -> float:
+        return self.now - seconds(self.settings.longest_window)
+
+    def _clear(self, name: str, measure: str) -> AlertState:
+        return AlertState(name=name, app=self.app, dimension=self.dimension, measure=measure)
+
+    def _as_it_stands(self, name: str, measure: str) -> AlertState:
+        """The verdict that leaves the alert as it is, open or not."""
+        alert = self.open_alerts.get((name, self.app, self.dimension, ALL_TRAFFIC))
+        return alert.as_verdict() if alert and alert.measure == measure else self._clear(name, measure)
+
+
+def _discrimination(labels: LabelArrays) -> Discrimination | None:
+    scored = labels.where(~np.isnan(labels.scores))
+    return discrimination(scored.labels, scored.scores)

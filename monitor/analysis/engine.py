@@ -1,0 +1,125 @@
+"""Runs the analysis in steps. A step does one job for one app, and commits all of it or nothing."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sqlite_utils import Database
+
+from monitor.analysis import alerts
+from monitor.analysis.ingest import IngestWatch
+from monitor.analysis.jobs import AppAnalysis, Goal
+from monitor.analysis.snapshot import UNWATCHED
+from monitor.analysis.step import Premises, Step
+from monitor.analysis.unwatched import after_failure
+from monitor.config import Settings
+from monitor.store import events
+from monitor.store.analysis import baselines, results, rollups, states
+from monitor.store.analysis.alerts import last_id
+from monitor.store.database import transaction
+from monitor.terminal import log_error_once
+
+_SECONDS_A_CALL = 2.0
+_INGEST_REFRESH_SECONDS = 60
+
+
+class Engine:
+    """Analyses every app. It blocks, and needs a connection of its own."""
+
+    def __init__(self, db: Database, settings: Settings, *, live: bool = False) -> None:
+        """A `live` engine follows a source. It holds alerts back in a backlog, and outlasts a failed step."""
+        self._db, self._settings, self._live = db, settings, live
+        rollups.relax_durability(db)
+        self._apps: dict[str, AppAnalysis] = {}
+        self._ingest = IngestWatch(db, settings.analysis)
+        self._ingest_recorded: object = None
+
+    def advance(
+        self, watermark: float | Mapping[str, float], *, final: bool = False, backlog: bool = False
+    ) -> bool:
+        """Analyses the traffic up to `watermark`, all of which must be scored, and any new labels.
+
+        The watermark is each app's own time, or one time for them all. It stops after a few seconds, and
+        returns whether more remains. `Goal` explains the options.
+        """
+        apps, more = events.apps(self._db), False
+        times = watermark if isinstance(watermark, Mapping) else dict.fromkeys(apps, watermark)
+        self._apps = {app: each for app, each in self._apps.items() if app in apps}
+        for app in apps:
+            until = math.nextafter(times.get(app, -math.inf), math.inf)
+            goal = Goal(until, final=final, live=self._live, backlog=backlog)
+            deadline = time.monotonic() + _SECONDS_A_CALL / len(apps)
+            try:
+                while not goal.out_of_time and self.step(app, goal):
+                    goal.out_of_time = time.monotonic() > deadline
+                if goal.out_of_time:
+                    more = True
+                    self.step(app, goal)
+            except Exception as error:
+                if not self._live or isinstance(error, sqlite3.OperationalError):
+                    raise
+                log_error_once(f"the analysis of {app} failed with {type(error).__name__}, and is retried")
+                results.save_result(
+                    self._db, "unwatched", app, UNWATCHED.dump_json(after_failure(app, error))
+                )
+        return more
+
+    def step(self, app: str, goal: Goal) -> bool:
+        """Does the app's first job that is due, and returns whether there was one.
+
+        The app's state is in memory only between steps that succeed. After any other, it is read again.
+        """
+        db, premises = self._db, Premises.read(self._db, app)
+        analysis = self._apps.pop(app, None)
+        if not analysis or analysis.cursor != premises.cursor:
+            analysis = AppAnalysis(db, self._settings, app, premises.cursor)
+        step = analysis.work(premises, goal)
+        if step:
+            rows = step.state.to_rows()
+            with transaction(db):
+                if Premises.read(db, app) != premises or step.rollups.outdated():
+                    return True
+                self._write(step)
+                states.save(db, app, step.cursor, rows, analysis.rows)
+            analysis.cursor, analysis.rows = step.cursor, rows
+        self._apps[app] = analysis
+        return step is not None
+
+    def _write(self, step: Step) -> None:
+        db, app, baseline = self._db, step.app, step.keeper.baseline
+        for write in step.writes:
+            write(db, app)
+        step.rollups.save()
+        for fired, ended_at in step.past_trouble:
+            alerts.list_past_trouble(db, fired, ended_at)
+        alerts.end_by_decision(db, step.dropped_alerts)
+        for now, verdicts in step.verdicts:
+            alerts.record(db, app, verdicts, now, held=self._live)
+        if step.release:
+            alerts.release(db, app)
+        if baseline and not step.premises.baseline:  # No alert so far is left out of the first baseline.
+            baseline = replace(baseline, last_alert=last_id(db))
+        if baseline and baseline != step.premises.baseline:
+            baselines.save(db, baseline)
+        for kind, json_text in step.results.items():
+            results.save_result(db, kind, app, json_text)
+
+    def newest_time(self) -> float | None:
+        """The time of the newest event that has been analysed."""
+        time = max((each.cursor.time for each in self._apps.values()), default=-math.inf)
+        return None if math.isinf(time) else math.nextafter(time, -math.inf)
+
+    def check_ingest(self, now: float) -> None:
+        db, gaps = self._db, {app: each.state.longest_gap for app, each in self._apps.items()}
+        found = self._ingest.verdicts(now, gaps)
+        outcome = [(each.key, each.firing, each.armed) for own in found.values() for each in own]
+        if (recorded := (outcome, now // _INGEST_REFRESH_SECONDS)) == self._ingest_recorded:
+            return
+        with transaction(db):
+            for app in sorted({*results.results(db, "ingest"), *found}):
+                alerts.record(db, app, found.get(app, []), now, ingest=True)
+                if app not in found:
+                    results.delete_result(db, "ingest", app)
+        self._ingest_recorded = recorded

@@ -1,1 +1,0 @@
-"""Adding each scored event to the rollups, once."""
