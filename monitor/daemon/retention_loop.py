@@ -21,7 +21,7 @@ async def apply_retention(settings: Settings, control: Control, store: StoreThre
         more = retention.expire(
             db, settings.store, retention.believed_time(db), settings.judges.rescore_events
         )
-        if not settings.store.store_text:  # The log holds each text as it was while it waited for the judges.
+        if not (more and settings.store.store_text):  # The log holds copies of texts that were erased.
             retention.empty_log(db, _LOG_WAIT_SECONDS)
         return more
 

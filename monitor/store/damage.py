@@ -1,6 +1,11 @@
 """Recognising a damaged database."""
 
 import sqlite3
+from json import JSONDecodeError
+from traceback import walk_tb
+
+# These parse no JSON but what is stored.
+_READERS = ("monitor.store.", "monitor.analysis.", "monitor.web.views.")
 
 
 def damage_report(error: BaseException, name: str = "the database") -> str | None:
@@ -11,6 +16,10 @@ def damage_report(error: BaseException, name: str = "the database") -> str | Non
         return describe_damage(name, "a text in it cannot be read")
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return describe_damage(name, "its header is lost" if code == sqlite3.SQLITE_NOTADB else str(error))
+    if isinstance(error, JSONDecodeError) or "type=json_invalid" in str(error):  # The second is pydantic's.
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+        if any(module.startswith(_READERS) for module in modules):
+            return describe_damage(name, "a value in it cannot be read")
     return None
 
 

@@ -1,6 +1,7 @@
 """Erasing events on request, with their labels and every other copy."""
 
 import json
+import re
 import sqlite3
 import time
 from collections import Counter
@@ -114,8 +115,12 @@ def _delete_rejects_holding(db: Database, value: str, app: str | None, *, as_id:
 
     An id is sought only in broken JSON. Such a record is stored under another id, and maybe another app."""
     spellings = [(f'"{each}"' if as_id else each).encode() for each in (value, json.dumps(value)[1:-1])]
-    return db.execute(
-        "DELETE FROM rejects WHERE (app = coalesce(?, app) OR instr(raw, ?)) "
+    found = db.execute(
+        "SELECT id, raw FROM rejects WHERE (app = coalesce(?, app) OR instr(raw, ?)) "
         "AND (instr(raw, ?) OR instr(raw, ?)) AND NOT (? AND json_valid(CAST(raw AS TEXT)))",
         [app, f'"{app}"'.encode(), *spellings, as_id],
-    ).rowcount
+    )
+    # User 42 is not in every record that holds 1420. In binary formats any byte may stand beside a value.
+    alone = re.compile(rb"(?<![0-9])(?:%b)(?![0-9])" % b"|".join(map(re.escape, spellings)))
+    holding = [(reject,) for reject, raw in found if as_id or not raw.startswith(b"{") or alone.search(raw)]
+    return db.conn.executemany("DELETE FROM rejects WHERE id = ?", holding).rowcount

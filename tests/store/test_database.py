@@ -107,8 +107,9 @@ def test_a_damaged_database_is_called_that_with_the_way_to_restore_it(db_path, c
     assert "Traceback" not in result.stderr
 
 
-def test_the_api_calls_it_damaged_too_without_quoting_a_text(db_path):
-    damage(db_path, lambda data, _: data.replace(b"Thirty days.", b"Thirty \xffays."))
+@pytest.mark.parametrize("change", [(b"Thirty days.", b"Thirty \xffays."), (b'["Order', b'#"Order')])
+def test_the_api_calls_a_broken_value_damage_too_without_quoting_it(db_path, change):
+    damage(db_path, lambda data, _: data.replace(*change))
     with pages_alone(db_path) as client:
         reply = client.get("/v1/event?id=e1")
     assert (reply.status, "is damaged" in reply.text, "Thirty" in reply.text) == (503, True, False)

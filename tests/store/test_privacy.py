@@ -197,6 +197,12 @@ def test_forget_refuses_an_app_that_does_not_exist_but_not_one_that_it_has_empti
     assert "no app 'defualt' (apps: default)" in results[0].stderr
 
 
+def test_forget_spares_a_rejected_record_of_a_user_with_a_longer_number(store):
+    read_log(store, *(record(n, answer=None, metadata={"user": n}) for n in (4711, 47110, 14711)))
+    assert "and 1 rejected" in store.cli("forget", "--db", store.path, *FORGET_USER).stdout
+    assert {row["event_id"] for row in store.db["rejects"].rows} == {"e47110", "e14711"}
+
+
 def test_forget_says_that_it_cannot_find_a_masked_value(store):
     Path("config.toml").write_text('[events]\nredact = ["email"]')
     result = store.cli("forget", "--db", store.path, "--metadata", "user=ann@example.org")
@@ -220,3 +226,10 @@ def test_without_store_text_the_log_forgets_the_queue_too(store, monkeypatch):
     with site(store.path, store={"store_text": False}) as client:
         client.post("/v1/events", lines([record(1, **PRIVATE), record(2, **PRIVATE)[:-1]]))
         eventually(lambda: totals(store.path)["scored"] and not on_disk(store.path), timeout=20)
+
+
+def test_an_expired_text_leaves_the_log_too(store):
+    store_scored(store.db, [make_event(**PRIVATE, contexts=(f"{SECRET}. " * 20,))])
+    assert on_disk(store.path)
+    with site(store.path):
+        eventually(lambda: not on_disk(store.path), timeout=20)
