@@ -148,12 +148,12 @@ class Broker:
     def produce(
         self, topic: str, values: Iterable[bytes | None], *, compression: str | None = None, **send: Any
     ) -> None:
-        """Returns once the broker has them all. `send` may hold `partition`, `timestamp_ms` and `headers`."""
+        """Returns once all are stored. `send` may hold `key`, `partition`, `timestamp_ms` and `headers`."""
 
         async def produce() -> None:
             options = {"compression_type": compression, "enable_idempotence": True, "linger_ms": 5}
             async with AIOKafkaProducer(bootstrap_servers=self.address, **options) as producer:
-                keyed = enumerate(values)
-                await asyncio.gather(*[await producer.send(topic, v, b"%d" % n, **send) for n, v in keyed])
+                keyed = ((value, {"key": b"%d" % number} | send) for number, value in enumerate(values))
+                await asyncio.gather(*[await producer.send(topic, value, **more) for value, more in keyed])
 
         asyncio.run(produce())

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -109,7 +109,7 @@ class Admission:
     def admit_overdue_traces(
         self,
         db: Database,
-        behind: Iterable[str] | None,
+        behind: Collection[str] | None,
         *,
         final: bool,
         sampler: Sampler,

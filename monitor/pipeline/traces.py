@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sqlite_utils import Database
@@ -17,6 +17,7 @@ from monitor.store.intake import counts, queue, spans
 from monitor.times import clock
 
 _SPANS_AT_ONCE = 1_000
+_LAG_KNOWN_SECONDS = 2  # By then the source has asked what the other partitions hold.
 
 
 class TraceJoiner:
@@ -26,6 +27,8 @@ class TraceJoiner:
         self._listening_since = clock.now()
         self._stream_times: dict[str, float] = {}
         self._exported: OrderedDict[str, Record] = OrderedDict()
+        # Traces that seem complete, with their arrival and end. Those past its limit wait for the timeout.
+        self._held: dict[str, tuple[Record, float, float]] = {}
 
     def join(self, db: Database, read: Sequence[tuple[Record, Parsed]], now: float) -> list[Entry]:
         """Stores the spans among `read`, and returns the rest with the traces that are now complete."""
@@ -34,6 +37,7 @@ class TraceJoiner:
         for record, parsed in read:
             if not isinstance(parsed, list):
                 entries.append((record, parsed))
+                self._stream_times.setdefault(record.stream, math.inf)
                 continue
             for part in _worth_storing(db, parsed):
                 spans.add(db, record.app, part, record.position, now)
@@ -42,13 +46,21 @@ class TraceJoiner:
                 waiting[part.trace_id] = replace(record, raw=b"", id=part.trace_id)
                 self._stream_times[record.stream] = part.end
         for trace_id, record in grown.items():
-            if Trace(parts := spans.parts(db, trace_id)).is_complete:
+            if not Trace(parts := spans.parts(db, trace_id)).is_complete:
+                continue
+            if not record.is_unkeyed:
                 entries.append(self._joined(db, record, parts, now))
+            elif len(self._held) < OPEN_TRACES:
+                self._held[trace_id] = record, now, max(part.end for part in parts)
         oldest = [self._exported.popitem(last=False)[1] for _ in range(len(self._exported) - OPEN_TRACES)]
         return entries + self.give_up_waiting(db, oldest, now)
 
-    def overdue(self, db: Database, now: float, behind: Iterable[str] | None, *, final: bool) -> list[Record]:
+    def overdue(
+        self, db: Database, now: float, behind: Collection[str] | None, *, final: bool
+    ) -> list[Record]:
         """Returns timed-out traces. `behind` names the lagging streams; None if the source is down."""
+        if behind is not None and (released := self._released(now, behind)):
+            return released
         received_before = ended_before = math.inf
         if not final:
             if behind is None:
@@ -66,12 +78,24 @@ class TraceJoiner:
             for trace_id, (app, position) in due.items()
         ]
 
+    def _released(self, now: float, behind: Collection[str]) -> list[Record]:
+        """The held traces past which every partition has been read, so that no span is still to come."""
+        slowest = min((self._stream_times.get(stream, -math.inf) for stream in behind), default=math.inf)
+        due = [
+            trace_id
+            for trace_id, (_, arrival, end) in self._held.items()
+            if end < slowest and arrival <= now - _LAG_KNOWN_SECONDS
+        ]
+        return [self._held.pop(trace_id)[0] for trace_id in due[:_SPANS_AT_ONCE]]
+
     def give_up_waiting(self, db: Database, overdue: Sequence[Record], now: float) -> list[Entry]:
         entries = []
         for record in overdue:
             parts = spans.parts(db, record.id)
-            # Spans may come after their trace's event was stored.
-            if Trace(parts).is_rag and not queue.is_known(db, counts.by_app(db), record.id):
+            # Spans may come after their trace's event was stored. A whole trace, held, counts as a duplicate.
+            if Trace(parts).is_rag and (
+                record.is_unkeyed or not queue.is_known(db, counts.by_app(db), record.id)
+            ):
                 entries.append(self._joined(db, record, parts, now))
             else:
                 spans.remove(db, record.id)
@@ -79,6 +103,7 @@ class TraceJoiner:
 
     def _joined(self, db: Database, record: Record, parts: Sequence[SpanPart], now: float) -> Entry:
         spans.remove(db, record.id)
+        self._held.pop(record.id, None)
         return record, self._parser.join(parts, Defaults(record.id, now, record.app))
 
 

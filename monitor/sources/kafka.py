@@ -182,6 +182,7 @@ class KafkaSource(Source):
                 app=app,
                 timestamp=message.timestamp / 1000 if message.timestamp and message.timestamp > 0 else None,
                 is_label=is_label,
+                is_unkeyed=message.key is None,
                 report_version=dict(message.headers).get(REPORT_HEADER),
                 report_topic_id=dict(message.headers).get(TOPIC_ID_HEADER),
             )

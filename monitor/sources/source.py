@@ -24,6 +24,7 @@ class Record:
     timestamp: float | None = None
     parsed: Event | Rejection | None = None  # Set where the source has already made this of it.
     is_label: bool = False
+    is_unkeyed: bool = False  # From Kafka without a key, so other partitions may hold more of its traces.
     report_version: bytes | None = None  # The format's version, if this is a worker's report.
     report_topic_id: bytes | None = None  # The id of the topic that this worker read.
 

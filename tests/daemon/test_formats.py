@@ -9,7 +9,7 @@ from tests.events.test_avro import (
     framed,
     registry,  # noqa: F401
 )
-from tests.events.traces import as_json, as_protobuf, kind, record_rag
+from tests.events.traces import Recorder, as_json, as_protobuf, kind, model, record_rag, retriever
 
 
 def stored(db):
@@ -36,6 +36,24 @@ def test_spans_are_joined_across_messages_partitions_and_a_restart(broker, topic
     assert stored(db)[rootless_id] == stored(db)[whole_id]
     assert totals(db_path) == {"scored": 2, "sampled_out": 0, "rejected": 1, "duplicate": 0}
     assert "the trace has no answer" in rejects.newest(db, None, 1)[0].reason
+
+
+def test_a_trace_that_seems_complete_waits_for_what_other_partitions_hold(
+    broker, topic, db, db_path, monkeypatch
+):
+    monkeypatch.setattr("monitor.pipeline.load_shedding.LoadShedder.plan", lambda *_, **__: 1)
+    recorder = Recorder()
+    with recorder.around(kind("CHAIN")):
+        for step in (retriever(), retriever(["From a second index."]), model()):
+            recorder.step(step)
+    first, second, answer, root = recorder.spans
+    broker.produce(topic, [as_protobuf([first, answer, root])], partition=0, key=None)
+    broker.produce(topic, [*[b'{"resourceSpans": []}'] * 5, as_protobuf([second])], partition=1, key=None)
+    with running(
+        daemon_settings(db_path, f"kafka://{broker.address}/{topic}", source={"trace_timeout": "1h"})
+    ):
+        eventually(lambda: totals(db_path)["scored"] == 1)
+    assert list(stored(db).values()) == [(QUERY, (*CONTEXTS, "From a second index."), ANSWER)]
 
 
 def test_avro_waits_for_a_registry_that_is_away(broker, topic, db, db_path, registry, monkeypatch):  # noqa: F811
