@@ -3,6 +3,7 @@
 import itertools
 import time
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,6 +53,19 @@ class FakeJudges:
         if refusal:
             given["answer_faithfulness"] = Score(None, "refusal")
         return Judgement(given, refusal, vector / np.linalg.norm(vector))
+
+
+class SleepingJudges(FakeJudges):
+    """Scores `rate` events a second without using the CPU. An event's `metadata` may hold its `score`."""
+
+    def __init__(self, rate):
+        super().__init__()
+        self._rate = rate
+
+    def judge(self, events):
+        time.sleep(len(events) / self._rate)
+        given = (dict.fromkeys(DIMENSIONS, event.metadata.get("score", 0.9)) for event in events)
+        return [self._judge(replace(event, scores=own)) for event, own in zip(events, given, strict=True)]
 
 
 def store_scored(db, events, *, kind="traffic", probability=1.0, judges=None):

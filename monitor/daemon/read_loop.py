@@ -12,9 +12,9 @@ from sqlite_utils import Database
 from monitor.config import Settings
 from monitor.daemon.control import Control, Result
 from monitor.metrics.pipeline import ScoringMetrics
-from monitor.pipeline.admission import Admission, Admitted, Receipt
+from monitor.pipeline.admission import Admission, Admitted, Receipt, thin_queue
 from monitor.pipeline.from_workers import Upstream
-from monitor.pipeline.load_shedding import LoadShedder
+from monitor.pipeline.load_shedding import LoadShedder, PushShedder
 from monitor.pipeline.watermark import Watermark
 from monitor.sources.read_ahead import ReadAhead
 from monitor.sources.source import POLL_SECONDS, Chunk, Record, Source
@@ -50,7 +50,7 @@ class SourceReader:
         self._upstream = Upstream()
         self._relaying: set[str] = set()  # The streams that carry workers' reports.
         self._unjudged = 1.0
-        self._submitting = asyncio.Lock()
+        self._pushed = PushShedder(shedder)  # Used on the store's thread alone.
 
     async def run(self) -> None:
         status, source = self._control.status, self._source
@@ -66,23 +66,35 @@ class SourceReader:
             self._observe(chunk, await self._admit(chunk, limit))
             overdue = await self._write(self._admit_overdue_traces) if limit else None
             self._watermark.observe(overdue.times if overdue else ())
-            depth = await self._store.run(queue.depth)
+            depth = await self._write(self._depth_after_thinning)
             self._publish(chunk, depth)
             self.drained = source.exhausted and bool(limit) and not overdue and not depth.events
             if not limit or source.exhausted:
                 await self._control.pause(POLL_SECONDS / 2)
 
     async def submit(self, raws: Sequence[bytes]) -> list[Receipt]:
-        """Stores records sent over HTTP. None is sampled out, as the sender can be told to wait."""
+        """Stores records sent over HTTP, or raises QueueFullError if not even their sample has room."""
         records = [Record(raw=raw, stream="http", position="HTTP", id=uuid.uuid4().hex) for raw in raws]
-        async with self._submitting:
-            waiting = (await self._store.run(queue.depth)).events
-            if waiting and waiting + len(records) > self._settings.queue.capacity:
-                raise QueueFullError(f"{waiting} events already wait for the judges")
-            admitted = await self._store.run(self._admission.admit, Chunk(records))
+        admitted = await self._store.run(self._admit_pushed, records)
         self._watermark.observe(admitted.times)
         self._control.status.last_success["intake"] = clock.now()
         return admitted.receipts
+
+    def _admit_pushed(self, db: Database, records: list[Record]) -> Admitted:
+        waiting = self._depth_after_thinning(db).events
+        sampler = partial(self._pushed.probabilities, time.monotonic(), waiting)
+        if waiting and waiting + len(records) * self._pushed.probability > self._settings.queue.capacity:
+            sampler([None] * len(records))  # Refused records are load too.
+            raise QueueFullError(f"{waiting} events already wait for the judges")
+        return self._admission.admit(db, Chunk(records), sampler=sampler)
+
+    def _depth_after_thinning(self, db: Database) -> queue.Depth:
+        depth = queue.depth(db)
+        self._pushed.probabilities(time.monotonic(), depth.events)
+        if self._pushed.share_to_keep(depth.events) == 1:
+            return depth
+        thin_queue(db, self._pushed.share_to_keep)
+        return queue.depth(db)
 
     async def _write(self, write: Callable[[Database], Result]) -> Result:
         return await self._control.with_retries("intake", partial(self._store.run, write))
@@ -137,11 +149,12 @@ class SourceReader:
 
     def _admit_overdue_traces(self, db: Database) -> Admitted | None:
         source, lag = self._source, self._lag_of_events()
+        pushed = partial(self._pushed.probabilities, time.monotonic(), self._control.status.pending)
         return self._admission.admit_overdue_traces(
             db,
             None if lag is None else [stream for stream, records in lag.items() if records],
             final=self._control.once and source.exhausted,
-            sampler=self._shedder.probabilities,
+            sampler=self._shedder.probabilities if self._settings.source.url else pushed,
         )
 
     def _publish(self, chunk: Chunk, depth: queue.Depth) -> None:
@@ -149,12 +162,10 @@ class SourceReader:
         self.records_read += len(chunk.records)
         if chunk.records:
             status.last_success["intake"] = clock.now()
-        if (self._shedder.probability < 1) != (status.sampling_probability < 1):
-            log.info(
-                "sampling is %s",
-                "on, as traffic outruns the judges" if self._shedder.probability < 1 else "off",
-            )
-        status.sampling_probability = self._shedder.probability
+        probability = min(self._shedder.probability, self._pushed.probability)
+        if (probability < 1) != (status.sampling_probability < 1):
+            log.info("sampling is %s", "on, as traffic outruns the judges" if probability < 1 else "off")
+        status.sampling_probability = probability
         status.set_problem("source", source.problem)
         status.set_problem("outage", source.outage)
         if (problem := clock.problem) and "clock" not in status.problems:

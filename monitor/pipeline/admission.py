@@ -1,6 +1,7 @@
 """The one transaction in which records, and the positions that cover them, enter the store."""
 
 import logging
+import random
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from monitor.labels.record import record_labels
 from monitor.pipeline import from_workers, worker_messages
 from monitor.pipeline.from_workers import worker_result
 from monitor.pipeline.isolation import Failure
-from monitor.pipeline.load_shedding import is_drawn
+from monitor.pipeline.load_shedding import is_drawn, stratified
 from monitor.pipeline.outcomes import Outcome, store_outcomes
 from monitor.pipeline.screening import Entry, within_app_limit, without_future_times
 from monitor.pipeline.traces import TraceJoiner
@@ -198,6 +199,24 @@ class Admission:
         return "rejected_label" if record.is_label else "rejected", Receipt(
             name, "rejected", rejection.reason
         )
+
+
+def thin_queue(db: Database, share_to_keep: Callable[[int], float]) -> None:
+    """Samples the traffic that waits. The weights of the events that stay make up for those that go."""
+    with transaction(db):
+        waiting = queue.untried_traffic(db)
+        if (share := share_to_keep(len(waiting))) == 1:
+            return
+        strata = [(app, variant) for _, app, _, variant in waiting]
+        counted: Counter[tuple[str, str]] = Counter()
+        for (seq, app, name, _), chance in zip(
+            waiting, stratified(strata, Counter(strata), share), strict=True
+        ):
+            queue.sample_again(db, seq, chance, drawn=(drawn := random.random() < chance))
+            counted[app, "sampled_out"] += not drawn and queue.sample_out(
+                db, app, name, received_at=clock.now()
+            )
+        counts.add(db, counted)
 
 
 def raw_to_keep(raw: bytes, parser: EventParser, settings: Settings) -> bytes:

@@ -17,6 +17,7 @@ from monitor.errors import InputError
 from monitor.events.event import Rejection
 from monitor.labels.messages import UNNAMED, parse_labels
 from monitor.labels.record import record_labels, undo_last
+from monitor.pipeline.admission import Receipt
 from monitor.pipeline.retry_rejects import Retry
 from monitor.store.labels import Label
 from monitor.times import iso
@@ -48,11 +49,13 @@ from monitor.web.views.scope import Scope, run_view
 
 routes = Routes()
 
+_SAMPLED_OUT = "it was sampled out, as traffic outruns the judges"
+
 
 @routes.post("/v1/events", "ingest")
 async def post_events(request: web.Request) -> web.Response:
     records = await asyncio.to_thread(split_records, await read_body(request))
-    receipts = await request.app[BACKEND].submit(records)
+    receipts = [_as_sent(each) for each in await request.app[BACKEND].submit(records)]
     counts = Counter(receipt.status for receipt in receipts)
     totals = {status: counts[status] for status in ("accepted", "duplicate", "rejected")}
     # A sender that looks at the status alone should still notice a broken mapping.
@@ -184,6 +187,11 @@ async def retry_rejects(request: web.Request) -> web.Response:
     asked = await _from_body(request, Parameters)
     outcomes = await asyncio.to_thread(retry_all, request.app[BACKEND].settings, asked.app or None)
     return await _json({name.replace(" ", "_"): outcomes[name] for name in get_args(Retry)})
+
+
+def _as_sent(receipt: Receipt) -> Receipt:
+    """An event that was sampled out counts as accepted, so that no sender tries it again."""
+    return Receipt(receipt.id, "accepted", _SAMPLED_OUT) if receipt.status == "sampled_out" else receipt
 
 
 def _with_trend(report: Evidence) -> dict[str, Any]:

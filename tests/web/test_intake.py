@@ -104,7 +104,7 @@ def test_a_full_queue_answers_429_and_stores_nothing(db_path):
             released.wait(60)
             return super().judge(events)
 
-    with site(db_path, Slow(), queue={"capacity": 2, "batch_size": 1}) as client:
+    with site(db_path, Slow(), queue={"capacity": 2, "batch_size": 1}, sampling={"enabled": False}) as client:
         client.post("/v1/events", lines([record(1), record(2)]))
         refused, missing = client.post("/v1/events", record(3)), client.get("/v1/event?id=e3")
         released.set()

@@ -107,7 +107,7 @@ def test_it_needs_the_ingest_role_and_a_full_queue_answers_429(db_path, monkeypa
     def send(role):
         return export(client, body, Authorization=f"Bearer {SECRETS[role]}")
 
-    with site(db_path, Slow(), queue={"capacity": 2, "batch_size": 1}) as client:
+    with site(db_path, Slow(), queue={"capacity": 2, "batch_size": 1}, sampling={"enabled": False}) as client:
         client.post("/v1/events", lines([record(1), record(2)]), role="ingest")
         unnamed, reader, (status, headers, _) = export(client, body), send("read"), send("ingest")
         released.set()

@@ -101,6 +101,22 @@ def sample_out(db: Database, app: str, event_id: str, *, received_at: float) -> 
     )
 
 
+def untried_traffic(db: Database) -> list[tuple[int, str, str, str | None]]:
+    """The row number, app, id and variant of each event that waits and has not been handed to the judges."""
+    return db.execute(
+        "SELECT seq, app, id, variant FROM events INDEXED BY events_pending "
+        "WHERE status = 'pending' AND kind = 'traffic' AND attempts = 0"
+    ).fetchall()
+
+
+def sample_again(db: Database, seq: int, chance: float, *, drawn: bool) -> None:
+    """Stores the result of a second draw of an event that waits. One that was not drawn is deleted."""
+    if drawn:
+        db.execute("UPDATE events SET probability = probability * ? WHERE seq = ?", [chance, seq])
+    else:
+        db.execute("DELETE FROM events WHERE seq = ?", [seq])
+
+
 def oldest(db: Database, limit: int) -> list[Pending]:
     rows = db.execute(
         "SELECT seq, kind, attempts FROM events WHERE status = 'pending' ORDER BY seq LIMIT ?", [limit]
