@@ -133,7 +133,11 @@ class AppAnalysis:
             step.writes += [
                 partial(expire, widest=HOUR - 1, before=now - longest - _STEPS_KEPT),
                 partial(expire, widest=HOUR, before=now - max(_HOURS_KEPT, longest + DAY)),
-                partial(results.expire_history, before=now - _ROUNDS_OF_HISTORY * self._round),
+                partial(
+                    results.expire_history,
+                    before=now - _HOURS_KEPT,
+                    hourly_before=now - _ROUNDS_OF_HISTORY * self._round,
+                ),
             ]
 
     def _check_labels(self, step: Step) -> bool:

@@ -63,5 +63,13 @@ def history(db: Database, app: str, dimension: str, window: str) -> list[Point]:
     return list(map(Point._make, rows))
 
 
-def expire_history(db: Database, app: str, before: float) -> None:
-    db.execute("DELETE FROM estimate_history WHERE app = ? AND round < ?", [app, before])
+def expire_history(db: Database, app: str, before: float, hourly_before: float) -> None:
+    """Of the points before `hourly_before`, only the last of each hour stays."""
+    db.execute(
+        """
+        DELETE FROM estimate_history AS h WHERE app = ? AND (round < ? OR round < ? AND EXISTS (
+            SELECT 1 FROM estimate_history WHERE (app, dimension, window) = (h.app, h.dimension, h.window)
+            AND round > h.round AND round <= (CAST(h.round - 1 AS INTEGER) / 3600 + 1) * 3600))
+        """,
+        [app, before, hourly_before],
+    )

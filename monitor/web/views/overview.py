@@ -23,10 +23,12 @@ from monitor.web.views.scope import Scope
 from monitor.web.wording import moment
 
 _INCIDENTS_SHOWN = 10
+SPANS = ("7d", "30d", "90d")
 
 
 class OverviewParameters(Parameters):
     window: Text = ""
+    span: Text = "30d"  # How far back the charts go.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +39,8 @@ class Overview:
     releases: list[Release]
     window: str
     windows: list[str]
+    span: str
+    spans: tuple[str, ...] = SPANS
     estimates: list[Estimate]
     segments: list[Estimate]
     reported: list[Reported]
@@ -61,21 +65,28 @@ def overview(db: Database, scope: Scope, asked: OverviewParameters) -> Overview:
         for each in snapshot.estimates
         if (each.app, each.dimension, each.window) == (app, dimension, window)
     ]
-    incidents = latest_incidents(db, scope, asked, _INCIDENTS_SHOWN)
+    if asked.span not in SPANS:
+        raise InputError(f"there is no such span: choose from {', '.join(SPANS)}")
+    history = {name: results.history(db, app, name, window) for name in scope.dimensions}
+    start = max((each[-1].time for each in history.values() if each), default=0.0) - seconds(asked.span)
+    incidents = latest_incidents(db, scope, asked)
     return Overview(
         app=app,
         health=health(snapshot, app, incidents, moment),
-        incidents=incidents,
+        incidents=[
+            each for rank, each in enumerate(incidents) if rank < _INCIDENTS_SHOWN or each.began_at >= start
+        ],
         releases=releases(db, app, int(seconds(scope.settings.analysis.step))),
         window=window,
         windows=windows,
+        span=asked.span,
         estimates=[each for each in found if not each.segment],
         segments=sorted(
             (each for each in found if each.segment),
             key=lambda each: (not each.segment.startswith(VARIANT), each.segment),
         ),
         reported=[each for each in snapshot.reported if (each.app, each.window) == (app, window)],
-        history={name: results.history(db, app, name, window) for name in scope.dimensions},
+        history={name: [each for each in points if each.time >= start] for name, points in history.items()},
         alert_states=scope.states,
         alerts=[alert for alert in reversed(snapshot.alerts) if alert.app == app],
         # An app that was refused a place has no overview of its own, so every app's names it.
