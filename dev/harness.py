@@ -77,7 +77,7 @@ def totals(db_path):
 
 
 def run_once(settings, judges=None):
-    asyncio.run(Daemon(settings, loader(judges), once=True, listen=False).run())
+    asyncio.run(Daemon(settings, loader(judges), once=True, listen=False, deliver=True).run())
     return totals(settings.store.path)
 
 
@@ -107,7 +107,7 @@ class Endpoints:
 @contextmanager
 def running(settings, judges=None):
     """A daemon on a thread of this process. Leaving stops it, and raises what it failed with."""
-    daemon = Daemon(settings, loader(judges))
+    daemon = Daemon(settings, loader(judges), deliver=True)
     with ThreadPoolExecutor(1) as pool, closing(asyncio.new_event_loop()) as loop:
         done = pool.submit(loop.run_until_complete, daemon.run())
         try:

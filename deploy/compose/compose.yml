@@ -48,6 +48,7 @@ services:
     environment:
       RAG_MONITOR_SOURCE__URL: kafka://kafka:19092/rag-events
       RAG_MONITOR_TOKENS: ${RAG_MONITOR_TOKENS:?set it to NAME:admin:SECRET, as in docs/reference/security.md}
+      RAG_MONITOR_NOTIFY_URL: ${RAG_MONITOR_NOTIFY_URL:-}
     volumes:
       - data:/data
       - ../../config.toml:/data/config.toml:ro

@@ -1,4 +1,4 @@
-"""Settings of the daemon and the worker: source, queue, sampling, store and HTTP listener."""
+"""Settings of the daemon and the worker: source, queue, sampling, store, HTTP listener and delivery."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator
 from monitor.config.base import Duration, Section, seconds
 
 TOKENS_VARIABLE = "RAG_MONITOR_TOKENS"
+NOTIFY_VARIABLE = "RAG_MONITOR_NOTIFY_URL"
 ADDRESS_FILE_VARIABLE = "RAG_MONITOR_ADDRESS_FILE"
 _HOST_PATTERN = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
@@ -174,6 +175,28 @@ class WebSettings(Section):
     """Names that the page and the API answer to, beside localhost and IP addresses. "*." is a wildcard.
     The default is the service's name in Compose and Kubernetes."""
 
+    public_url: str | None = Field(default=None, examples=["https://rag.example.org"])
+    """Where people reach the page, for links in the chat. Its name is allowed too. Left out, `listen`."""
+
+    trace_url: str | None = Field(
+        default=None, examples=["https://cloud.langfuse.com/project/PROJECT/traces/{trace_id}"]
+    )
+    """With this, each answer that has a trace id links to its trace."""
+
+    @field_validator("public_url")
+    @classmethod
+    def _bare_site(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+/?", url):
+            raise ValueError("expected a URL with no path, such as https://rag.example.org")
+        return url and url.removesuffix("/")
+
+    @field_validator("trace_url")
+    @classmethod
+    def _has_a_place_for_the_id(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^/\s{]+/.*\{trace_id\}.*", url):
+            raise ValueError("expected a URL with {trace_id}, such as https://example.org/trace/{trace_id}")
+        return url
+
     @field_validator("allowed_hosts")
     @classmethod
     def _bare_names(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
@@ -183,6 +206,19 @@ class WebSettings(Section):
                     f"{host!r} is not a bare name such as rag.example.org, with no scheme or port"
                 )
         return tuple(host.lower() for host in hosts)
+
+
+class DeliverySettings(Section):
+    """What `run` sends out. The addresses are secrets, so they come from the environment alone.
+    Incidents go to the Slack or Mattermost webhook in RAG_MONITOR_NOTIFY_URL. Scores go to
+    RAG_MONITOR_LANGFUSE_URL, with RAG_MONITOR_LANGFUSE_PUBLIC_KEY and RAG_MONITOR_LANGFUSE_SECRET_KEY,
+    and to RAG_MONITOR_OTLP_URL, with any RAG_MONITOR_OTLP_HEADERS."""
+
+    quote_text: bool = False
+    """On, a post may quote a question or a metadata value, and a score the answer's unsupported sentences."""
+
+    langfuse_lists: bool = True
+    """Off, each score has a request of its own, for a self-hosted Langfuse that refuses a list."""
 
 
 class WorkerSettings(Section):

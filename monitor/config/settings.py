@@ -5,6 +5,7 @@ from pydantic import ValidationInfo, field_validator
 from monitor.config.analysis import AnalysisSettings, DriftSettings, LabelSettings
 from monitor.config.base import Section
 from monitor.config.daemon import (
+    DeliverySettings,
     KafkaSettings,
     QueueSettings,
     SamplingSettings,
@@ -37,6 +38,7 @@ class Settings(Section):
     drift: DriftSettings = DriftSettings()
     labels: LabelSettings = LabelSettings()
     web: WebSettings = WebSettings()
+    delivery: DeliverySettings = DeliverySettings()
 
     @field_validator("evaluators")
     @classmethod

@@ -11,9 +11,12 @@ from sqlite_utils import Database
 from monitor.config import Settings
 from monitor.daemon.analyse_loop import Analysis
 from monitor.daemon.control import Control, Loop
+from monitor.daemon.delivery_loop import Sender, drain
 from monitor.daemon.read_loop import SourceReader
 from monitor.daemon.retention_loop import apply_retention
 from monitor.daemon.score_loop import JudgesLoader, Scorer
+from monitor.delivery.configured import destinations
+from monitor.delivery.scores import ScoreDestination
 from monitor.errors import MonitorError
 from monitor.judges.judgement import Judges
 from monitor.metrics.pipeline import ScoringMetrics, StatusCollector
@@ -22,7 +25,7 @@ from monitor.pipeline.watermark import Watermark
 from monitor.sources import open_source
 from monitor.sources.kafka_client import KafkaAddress
 from monitor.sources.source import POLL_SECONDS, Source
-from monitor.store import assessments, scores, state
+from monitor.store import assessments, scores, state, unsent_scores
 from monitor.store.database import open_database, sole_daemon
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
@@ -69,14 +72,16 @@ class Daemon:
         *,
         once: bool = False,
         listen: bool = True,
+        deliver: bool = False,
         source: Source | None = None,
     ) -> None:
-        """A `source` given here replaces the one in the settings."""
+        """A `source` replaces the one in the settings. Without `deliver`, no post or score is sent out."""
         self.control = Control(once=once)
         self.url: str | None = None
         self._settings = settings
         self._load_judges = load_judges
         self._listen = listen
+        self._deliver = deliver
         self._source = source
         self._registry = CollectorRegistry()
         self._registry.register(StatusCollector(self.control.status, settings.source.apps))
@@ -113,6 +118,7 @@ class Daemon:
                     serving(build_application(backend), settings.web.listen)
                 )
                 log.info("listening on %s", self.url)
+            senders = await self._senders(connect)
             await control.supervise(
                 scorer.run(lambda: intake.drained, on_demand=on_demand),
                 intake.run(),
@@ -120,17 +126,27 @@ class Daemon:
                 apply_retention(settings, control, connect("housekeeping")),
                 _show_backlog(control, intake),
                 self._audit(),
+                *(sender.run() for sender in senders),
                 *(companion() for companion in companions),
             )
             if control.once and intake.drained:
                 if self._auditor:
                     await self._auditor.drain()
                 await analysis.finish()
+                await drain(senders)
                 if source.outage:
                     raise MonitorError(f"{source.outage}. Run this again once it has one")
 
     def run_until_signalled(self, *companions: Callable[[], Loop]) -> None:
         self.control.run_until_signalled(self.run(*companions))
+
+    async def _senders(self, connect: Callable[[str], StoreThread]) -> list[Sender]:
+        found = destinations(self._settings, self.url) if self._deliver else []
+        store = connect("delivery")
+        await store.run(
+            unsent_scores.queue_for, [each.name for each in found if isinstance(each, ScoreDestination)]
+        )
+        return [Sender(self.control, store, each) for each in found]
 
     async def _audit(self) -> None:
         control = self.control

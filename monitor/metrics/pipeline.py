@@ -76,6 +76,7 @@ class StatusCollector:
         for labels in status.judge_versions.items():
             judges.add_metric(labels, 1)
         yield judges
+        yield from self._deliveries()
         yield from incident_families(status.findings)
         if status.snapshot:
             yield from quality_families(status.snapshot)
@@ -94,6 +95,20 @@ class StatusCollector:
             for app, by_outcome in counts.items():
                 family.add_metric([app], by_outcome.get(name, 0))
             yield family
+
+    def _deliveries(self) -> Iterator[Metric]:
+        deliveries = self._status.deliveries
+        up = {name: not each.failing for name, each in deliveries.items()}
+        yield by_label("rag_delivery_up", "0 while the last attempt has failed.", "destination", up)
+        errors = GaugeMetricFamily(
+            "rag_delivery_last_error_timestamp_seconds",
+            "When sending last failed, and how.",
+            labels=["destination", "error"],
+        )
+        for name, each in deliveries.items():
+            if each.error and each.failed_at:
+                errors.add_metric([name, each.error.partition(":")[0]], each.failed_at)
+        yield errors
 
     def _gauges(self) -> Iterator[Metric]:
         status = self._status

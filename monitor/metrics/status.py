@@ -8,6 +8,16 @@ from monitor.analysis.results import AlertKey
 from monitor.analysis.snapshot import Snapshot
 
 
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """How sending to one destination has gone since the daemon started."""
+
+    delivered_at: float | None = None
+    failed_at: float | None = None
+    error: str | None = None  # The last one. It never holds the URL.
+    failing: bool = False
+
+
 @dataclass(slots=True)
 class LiveStatus:
     problems: dict[str, str] = field(default_factory=dict)  # By part. Ready means that there are none.
@@ -24,6 +34,7 @@ class LiveStatus:
     device: str | None = None
     judge_versions: Mapping[str, str] = field(default_factory=dict)
     last_success: dict[str, float] = field(default_factory=dict)  # By task.
+    deliveries: dict[str, Delivery] = field(default_factory=dict)  # By destination.
 
     def set_problem(self, part: str, problem: str | None) -> None:
         if problem:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from aiohttp import web
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -26,6 +26,10 @@ def link(path: str, **parameters: object) -> str:
         if value
     }
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def trace_link(template: str, trace_id: str) -> str:
+    return template.replace("{trace_id}", quote(trace_id, safe=""))
 
 
 def own_address(wanted: str | None) -> str:
@@ -51,6 +55,7 @@ def _environment(*, live: bool) -> Environment:
     environment.globals |= {
         "live": live,
         "link": link if live else lambda *_, **__: "",
+        "trace_link": trace_link,
         "assets": assets.ADDRESSES,
         "answer_view": answer_view,
         "charts": charts,

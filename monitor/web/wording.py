@@ -27,6 +27,7 @@ CAUSES = {
     "both": "Retrieval and generation",
     "unclear": "No clear cause",
 }
+DESTINATIONS = {"chat": "Incidents to the chat", "langfuse": "Scores to Langfuse", "otlp": "Scores over OTLP"}
 SHORT = {"context_relevance": "contexts", "answer_faithfulness": "faithful", "answer_relevance": "relevant"}
 LISTS = {
     "worst": "The bottom 10%",

@@ -31,6 +31,7 @@ def guarded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guarded")
     (folder / "tokens").write_text(TOKENS)
     web = {"tokens_file": folder / "tokens", "allowed_hosts": ["rag.example.org", "*.apps.example.org"]}
+    web["public_url"] = "https://Linked.example.org:8443"
     with site(folder / "monitor.db", web=web) as client:
         yield client
 
@@ -125,6 +126,7 @@ def test_a_cookie_ends_with_its_time_or_its_token(monkeypatch):
         ("192.0.2.1", 200),
         ("rag.example.org.other.example", 403),
         ("localhost.other.example", 403),
+        ("linked.example.org:8443", 200),
         ("[", 403),
     ],
 )

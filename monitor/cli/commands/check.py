@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from monitor.cli.options import config_option, db_option, field_option, since_option, source_option
 from monitor.config import Settings, load_settings, seconds
-from monitor.errors import InputError
+from monitor.config.daemon import NOTIFY_VARIABLE
+from monitor.errors import InputError, MonitorError
 from monitor.events.event import Event, Rejection
 from monitor.judges import gpu
 from monitor.terminal import printable
@@ -31,8 +32,14 @@ _SHORTEST_SPAN_FOR_A_RATE = HOUR
 @db_option
 @since_option
 @field_option
+@click.option("--notify", is_flag=True, help=f"Post a test message to {NOTIFY_VARIABLE}.")
 def command(
-    config: Path | None, source: str | None, db: Path | None, since: str | None, fields: dict[str, str]
+    config: Path | None,
+    source: str | None,
+    db: Path | None,
+    since: str | None,
+    fields: dict[str, str],
+    notify: bool,
 ) -> None:
     """Check the settings, the database and the source, and show how records would be read."""
     settings = load_settings(
@@ -44,6 +51,7 @@ def command(
         click.echo(f"The judges would run on: {Runtime.choose(settings.judges).device.type}.")
 
     _check_setup(settings)
+    _check_delivery(settings, notify=notify)
     if not settings.source.url:
         click.echo("No source is set. Give --source to see how its records would be read.")
         return
@@ -73,6 +81,7 @@ def command(
 
 def _check_setup(settings: Settings) -> None:
     """Fails on what would stop `run` from starting, apart from the source."""
+    from monitor.delivery.configured import destinations
     from monitor.judges.card import not_fetched
     from monitor.store.database import open_database, require_intact, require_sqlite
     from monitor.web.auth.tokens import load_tokens
@@ -80,6 +89,7 @@ def _check_setup(settings: Settings) -> None:
 
     require_sqlite()
     load_tokens(settings.web)
+    destinations(settings)
     check_guidelines(settings)
     if missing := ", ".join(not_fetched(settings.judges)):
         click.echo(f"Not checked: {missing}, which is no folder and not downloaded. `judge fetch` tries it.")
@@ -88,6 +98,23 @@ def _check_setup(settings: Settings) -> None:
         with closing(open_database(path)) as db:
             require_intact(db, path)
         click.echo(f"The database {path} passes SQLite's check.")
+
+
+def _check_delivery(settings: Settings, *, notify: bool) -> None:
+    from monitor.delivery.chat import Chat
+    from monitor.delivery.configured import destinations
+    from monitor.delivery.destination import DeliveryError
+
+    if found := destinations(settings):
+        click.echo(f"`run` would send to: {', '.join(each.name for each in found)}.")
+    if notify:
+        if not (chat := next((each for each in found if isinstance(each, Chat)), None)):
+            raise InputError(f"--notify needs the webhook's URL in {NOTIFY_VARIABLE}")
+        try:
+            asyncio.run(chat.post_a_test())
+        except DeliveryError as error:
+            raise MonitorError(f"the test message was not posted: {error}") from None
+        click.echo("The chat took a test message.")
 
 
 def _fields(parsed: Event | Rejection) -> Iterator[tuple[str, str]]:

@@ -54,7 +54,7 @@ def command(
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if not settings.source.url and not once:
         log.info("no --source is given, so events can only come by POST /v1/events")
-    Daemon(settings, once=once, listen=bool(listen) or not once).run_until_signalled()
+    Daemon(settings, once=once, listen=bool(listen) or not once, deliver=True).run_until_signalled()
     with closing(open_database(settings.store.path)) as database:
         totals = counts.totals(database)
     summary = ", ".join(f"{records} {outcome.replace('_', ' ')}" for outcome, records in totals.items())

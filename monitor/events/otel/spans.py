@@ -27,6 +27,7 @@ _METADATA = {
     "llm.model_name": "model",
     "langfuse.observation.model.name": "model",
     "langfuse.release": "release",
+    "langfuse.environment": "environment",
 }
 _NAME_LENGTH = 100
 # OpenLLMetry, Langfuse and Vercel write an attribute for each key of the metadata.

@@ -72,7 +72,10 @@ class Access:
         try:
             ip_address(host)
         except ValueError:
-            return any(fnmatchcase(host, each) for each in ("localhost", *self.settings.allowed_hosts))
+            public = urlsplit(self.settings.public_url or "").hostname or "localhost"
+            return any(
+                fnmatchcase(host, each) for each in ("localhost", public, *self.settings.allowed_hosts)
+            )
         return True
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aiohttp import web
 from sqlite_utils import Database
 
+from monitor.metrics.status import Delivery
 from monitor.store.intake import counts, rejects
 from monitor.web.routes import BACKEND
 from monitor.web.views.rejects import RejectGroup, reject_groups
@@ -41,6 +42,7 @@ class Pipeline:
     last_analysed_at: float | None
     device: str | None
     judge_versions: Mapping[str, str]
+    deliveries: Mapping[str, Delivery]  # By destination.
     rejects: list[Rejected]
     reject_groups: list[RejectGroup]
 
@@ -67,6 +69,7 @@ async def pipeline_state(request: web.Request, app: str | None = None) -> Pipeli
         last_analysed_at=status.last_success.get("analysis"),
         device=status.device,
         judge_versions=status.judge_versions,
+        deliveries=dict(status.deliveries),
         rejects=rejected,
         reject_groups=groups,
     )
