@@ -10,6 +10,7 @@ from monitor.judges.judgement import Judgement
 from monitor.judges.loading import Loader
 from monitor.judges.models.embedder import Embedder
 from monitor.judges.models.runtime import share_cores
+from monitor.judges.text import identifiers
 from monitor.judges.text.answers import Answer
 from monitor.judges.text.once import one_batch
 
@@ -22,7 +23,7 @@ class Panel:
         self.versions = {dimension: blueprint.version for dimension, blueprint in blueprints.items()}
         self.judges = {dimension: loader.judge(blueprint) for dimension, blueprint in blueprints.items()}
         self._embedder = Embedder(find_embedder(settings), settings, loader.runtime)
-        self.embedding_version = self._embedder.version
+        self.embedding_version = self._embedder.version + identifiers.VERSION_SUFFIX
         self.device = loader.runtime.device.type
 
     @one_batch()
@@ -37,7 +38,7 @@ class Panel:
                 answers[reader] = judge.answers(events)
             scores[dimension] = judge.score(events, answers[reader])
         best_read = answers[next(filter(None, answers), None)]
-        embeddings = self._embedder.embed([event.standalone_query for event in events])
+        embeddings = self._embedder.embed([identifiers.scrambled(event.standalone_query) for event in events])
         return [
             Judgement(
                 {dimension: scores[dimension][index] for dimension in DIMENSIONS}, answer.refusal, vector

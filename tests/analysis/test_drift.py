@@ -1,10 +1,18 @@
+import itertools
 import json
+import random
+import re
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from monitor.analysis.drift.check import check_drift, explain_drift
 from monitor.config import Settings
+from monitor.config.judges import JudgeSettings
+from monitor.judges.judgement import Score
+from monitor.judges.text.identifiers import scrambled
 from tests.fakes import FakeJudges, make_event, store_scored
 
 HOUR, DAY = 3600, 86_400
@@ -128,6 +136,68 @@ def test_another_embedding_model_rebuilds_the_baseline(traffic):
     result = traffic.add(400, 16 * HOUR, new=0.5).check()
     assert (result.embedding_version, result.waiting_for, result.drifted) == ("other", None, False)
     assert result.baseline_period[0] > changed_at
+
+
+def test_another_embedding_takes_no_usual_topic_for_new_before_it_has_seen_those_hours(db):
+    traffic = Traffic(db)
+
+    def day():
+        for new in (0, 0, 0.4):  # One subject only comes in the evening.
+            yield traffic.add(220, 8 * HOUR - 1, new=new).check()
+
+    list(day())
+    traffic.judges.embedding_version = "other"
+    checks = [check for _ in range(3) for check in day()]
+    assert not any(check.drifted for check in checks)
+    assert ("to cover these hours" in checks[2].waiting_for, checks[-1].waiting_for) == (True, None)
+
+
+def test_another_embedding_ends_no_drift_before_it_has_compared(traffic):
+    assert traffic.add(150, 6 * HOUR, new=0.3).check().drifted
+    traffic.judges.embedding_version = "other"
+    assert [traffic.add(20, HOUR, new=0.3).check().drifted for _ in range(2)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("query", "masked"),
+    [
+        ("Where is order 104523?", "Where is order N?"),
+        ("Ticket #INC0012345 of 2026-03-02, ORD-2026-77.", "Ticket #N of N, ORD-N."),
+        ("订单104523在哪里", "订单N在哪里"),
+        ("Is the iPhone 15 sold in 2 sizes?", "Is the iPhone 15 sold in 2 sizes?"),
+    ],
+)
+def test_long_numbers_are_scrambled_before_they_are_embedded(query, masked):
+    assert re.sub("[0-9]{5}", "N", scrambled(query)) == masked
+
+
+@pytest.mark.slow
+def test_rising_order_numbers_are_no_drift_and_a_new_question_with_them_is(db):
+    from monitor.judges.panel import Panel
+
+    panel, chance, traffic = Panel(JudgeSettings(profile="fast")), random.Random(0), Traffic(db)
+    panel.judges = dict.fromkeys(
+        panel.judges,
+        SimpleNamespace(
+            answers=lambda events: [Mock(refusal=False)] * len(events),
+            score=lambda events, _: [Score(0.9)] * len(events),
+        ),
+    )
+    numbers = itertools.count(100_000, 7)
+
+    def ask(count, span, forms):
+        times = traffic.now + span * np.arange(1, count + 1) / count
+        queries = (chance.choice(forms).format(next(numbers)) for _ in times)
+        store_scored(
+            db, (make_event(query=q, timestamp=t) for q, t in zip(queries, times, strict=True)), judges=panel
+        )
+        traffic.now += span
+        return traffic.check()
+
+    usual = ["Where is my order {}?", "Status of ticket {}", "Can I return order {}?"]
+    ask(250, DAY, usual)
+    assert (ask(150, DAY, usual).share, traffic.check().drifted) == (0, False)
+    assert ask(150, DAY, [*usual, "Why was I charged twice for {}?"]).drifted
 
 
 @pytest.mark.slow

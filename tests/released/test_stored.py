@@ -17,6 +17,7 @@ from monitor.audits.budget import SpendingCap
 from monitor.audits.sample import AuditSample
 from monitor.config import Settings, load_settings
 from monitor.evaluators.llm.replies import Usage
+from monitor.judges.text.identifiers import VERSION_SUFFIX
 from monitor.metrics.evaluators import EvaluatorMetrics
 from monitor.pipeline.admission import Admission
 from monitor.pipeline.worker_messages import VERSION, decode, encode
@@ -154,6 +155,20 @@ def test_commands_print_what_the_release_printed(release, released, cli, command
         assert printed.splitlines() == then.splitlines()
     else:
         assert list(differences(json_values(then), json_values(printed))) == []
+
+
+@pytest.mark.parametrize("has_numbers", [True, False])
+def test_an_app_keeps_its_embeddings_unless_numbers_in_its_queries_change_them(released, has_numbers):
+    versions = (
+        "SELECT version FROM embeddings JOIN events USING (seq) WHERE app = 'shop' "
+        "UNION SELECT version FROM drift_baselines UNION SELECT version FROM drift_baseline_queries"
+    )
+    with closing(sqlite3.connect(released, isolation_level=None)) as untouched:
+        untouched.execute("UPDATE texts SET query = 'Is the iPhone 15 in stock?' WHERE NOT ?", [has_numbers])
+        [(before,)], rows = untouched.execute(versions), rows_by_table(untouched)
+    with closing(open_database(released)) as db:
+        assert db.execute(versions).fetchall() == [(before if has_numbers else before + VERSION_SUFFIX,)]
+        assert db["drift_baseline_queries"].count == rows["drift_baseline_queries"]
 
 
 def open_alerts(report):

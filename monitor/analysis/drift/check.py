@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from sqlite_utils import Database
 
 from monitor.analysis.drift.keywords import keywords
-from monitor.analysis.drift.samples import QuerySampler, Sample
+from monitor.analysis.drift.samples import QuerySampler, Sample, has_new_hours
 from monitor.config import Settings, seconds
 from monitor.config.analysis import FEWEST_QUERIES, DriftSettings
 from monitor.stats.drift import compare_pool, largest_kl_within
@@ -93,7 +93,10 @@ def check_drift(
     version = drift.latest_version(db, app, watermark)
     sampler = QuerySampler(db, settings.drift, app, version) if version else None
     result, seqs = _measure(sampler, last, last_seqs, period, watermark)
-    return DriftCheck(_with_verdict(result, last, settings.drift, watermark), seqs, sampler)
+    result = _with_verdict(result, last, settings.drift, watermark)
+    if result.waiting_for and last.drifted and version not in (None, last.embedding_version):
+        result, seqs = last, last_seqs  # A change of embeddings is no sign that the drift has ended.
+    return DriftCheck(result, seqs, sampler)
 
 
 def explain_drift(db: Database, app: str) -> dict[str, Any] | None:
@@ -156,7 +159,10 @@ def _measure(
     if same_baseline and changed < 2 * _RECHECK_SHARE * len(window.queries):
         return replace(last, repeats=_repeats(window)), last_seqs
     earlier = drift.baseline_vectors(sampler.db, app, sampler.version, sampler.unsaved and sampler.unsaved[1])
-    return _compare(sampler, (baseline.start, baseline.end), earlier, window), window.seqs
+    result = _compare(sampler, (baseline.start, baseline.end), earlier, window)
+    if _is_suspect(result, sampler.settings) and has_new_hours(baseline, window):
+        return DriftResult(app=app, waiting_for="the rebuilt baseline to cover these hours"), []
+    return result, window.seqs
 
 
 def _insufficient(app: str, where: str, queries: int = 0) -> DriftResult:
@@ -217,13 +223,16 @@ def _repeats(window: Sample) -> tuple[tuple[int, int], ...]:
     return tuple((seqs[query], count) for query, count in most if count >= _FEWEST_REPEATS)
 
 
+def _is_suspect(result: DriftResult, settings: DriftSettings, ease: float = 1.0) -> bool:
+    needed = max(settings.min_share, _FEWEST_GAINED / max(1, result.window_queries))
+    shifted = result.kl is not None and result.kl_limit is not None and result.kl > result.kl_limit
+    return shifted or bool(result.topics and (result.share or 0.0) >= ease * needed)
+
+
 def _with_verdict(result: DriftResult, last: DriftResult, settings: DriftSettings, now: float) -> DriftResult:
     share = result.share or 0.0
-    needed = max(settings.min_share, _FEWEST_GAINED / max(1, result.window_queries))
     # Drift continues at half the share that starts it, or a topic near the limit would flap.
-    ease = 0.5 if last.drifted else 1.0
-    shifted = result.kl is not None and result.kl_limit is not None and result.kl > result.kl_limit
-    if not shifted and not (result.topics and share >= ease * needed):
+    if not _is_suspect(result, settings, ease=0.5 if last.drifted else 1.0):
         return replace(result, drifted=False, severity="none", suspect_since=None)
     since = now if last.suspect_since is None else last.suspect_since
     drifted = last.drifted or now - since >= seconds(settings.hold) or share >= _AT_ONCE * settings.min_share

@@ -1,9 +1,11 @@
 """The two samples that a drift check compares. Their cost does not grow with the store."""
 
+import calendar
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import pairwise
 
 from sqlite_utils import Database
@@ -113,6 +115,22 @@ class QuerySampler:
 
     def _latest(self, start: float, end: float, limit: int) -> list[Query]:
         return drift.latest_queries(self.db, self.app, self.version, start, end, limit)
+
+
+def has_new_hours(baseline: DriftBaseline, window: Sample) -> bool:
+    """Whether the window has hours that the app's baseline covers, but not the queries that stand in for it.
+
+    Their usual topics would look new, as after a change of embedding model."""
+
+    def kind(time: float) -> tuple[int, bool]:
+        at = datetime.fromtimestamp(time, UTC)
+        return at.hour, at.weekday() >= calendar.SATURDAY
+
+    def covered(start: float, end: float) -> set[tuple[int, bool]]:
+        return set(map(kind, (*range(int(start), int(min(end, start + WEEK)), HOUR), end)))
+
+    missing = covered(baseline.asked_start, baseline.asked_end) - covered(baseline.start, baseline.end)
+    return any(kind(query.timestamp) in missing for query in window.queries)
 
 
 def _distinct(queries: Iterable[Query], size: int) -> Sample:
