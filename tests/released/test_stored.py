@@ -88,9 +88,13 @@ def untouched_by_other_apps(report):
 
 
 def without_ingest_and_suspects(report):
-    """Suspects are looked for anew as the analysis goes on, and that search may improve."""
+    """Suspects are looked for anew as the analysis goes on, and that search may improve.
+
+    Drift waits for a new baseline, as the queries hold numbers that are now embedded in another way."""
+    left_out = (*INGEST_ALERTS, "RagQueryDrift")
     return report | {
-        "alert_states": [each for each in report["alert_states"] if each["name"] not in INGEST_ALERTS],
+        "drift": [each["status"] for each in report["drift"]],
+        "alert_states": [each for each in report["alert_states"] if each["name"] not in left_out],
         "incidents": [each | {"suspects": None, "looked_at": None} for each in report["incidents"]],
     }
 
