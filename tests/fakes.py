@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.events.event import DIMENSIONS, Event
-from monitor.judges.judgement import Judgement, Score
+from monitor.judges.judgement import Judgement, Score, own_score
 from monitor.store import scores
 from monitor.store.database import transaction
 from monitor.store.intake import counts, queue
@@ -49,7 +49,9 @@ class FakeJudges:
             event.metadata.get("embedding", random.normal(size=self._width)), dtype=np.float32
         )
         refusal = event.metadata.get("refusal", False)
-        given = {dimension: Score(event.scores.get(dimension, 0.9)) for dimension in self.versions}
+        given = {
+            name: own_score(event, name) if name in event.scores else Score(0.9) for name in self.versions
+        }
         if refusal:
             given["answer_faithfulness"] = Score(None, "refusal")
         return Judgement(given, refusal, vector / np.linalg.norm(vector))

@@ -194,9 +194,12 @@ class BaselineKeeper:
     def periods_of(self, series: str) -> list[Period]:
         if not self.baseline:
             return []
-        return self.healthy_parts(
-            self._state.own_periods.get(series, (self.baseline.start, self.baseline.end))
-        )
+        start, end = self._state.own_periods.get(series, (self.baseline.start, self.baseline.end))
+        return self.healthy_parts((max(start, self._source_since(series)), end))
+
+    def _source_since(self, series: str) -> float:
+        source = self._state.score_sources.get(series)
+        return (source and source.since) or -math.inf
 
     def _grown_end(self, period: Period, now: float, limit: float) -> float | None:
         start, end = period
@@ -210,7 +213,9 @@ class BaselineKeeper:
     def _start_own_period(self, series: str, now: float) -> bool:
         """Starts a separate baseline period for a judge with too few scores in the app's baseline."""
         since = self.baseline.start if self.baseline else now
-        since = max(since, now - 4 * WEEK, self._state.judges_since.get(series, since))
+        since = max(
+            since, now - 4 * WEEK, self._state.judges_since.get(series, since), self._source_since(series)
+        )
         starts, tallies = self._rollups.read(ALL_TRAFFIC, series, *self.healthy_parts((since, now)))
         if tally.distinct_events(tallies.sum(axis=0)) < self._settings.baseline_events // 2:
             return False

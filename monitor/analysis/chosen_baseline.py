@@ -7,6 +7,7 @@ from sqlite_utils import Database
 from monitor.analysis.alerts import end_by_decision
 from monitor.analysis.rollups import Rollups
 from monitor.analysis.snapshot import alert_of
+from monitor.analysis.state import AnalysisState
 from monitor.config import seconds
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
@@ -65,7 +66,7 @@ def _choose(
     grows: bool,
 ) -> Baseline:
     start, end = floor_to(period[0], seconds(settings.step)), period[1]
-    found = Rollups(db, settings, app, {}).distinct_questions((start, end))
+    found = Rollups(db, settings, app, AnalysisState()).distinct_questions((start, end))
     if found < settings.baseline_events:
         raise InputError(
             f"from {iso(start)} to {iso(end)} there are {found} distinct questions, "

@@ -8,7 +8,7 @@ from functools import partial
 
 from sqlite_utils import Database
 
-from monitor.analysis import judge_change
+from monitor.analysis import judge_change, score_sources
 from monitor.analysis.checks.late import LateCheck
 from monitor.analysis.drift.check import check_drift
 from monitor.analysis.publishing import Publisher
@@ -153,6 +153,7 @@ class AppAnalysis:
         # A topic began somewhere in the window. A baseline that held its start would hide the rest.
         window = step.keeper.time_for(step.settings.drift.window_size)
         onsets += [each.onset - window for each in verdicts["drift"] if each.onset is not None]
+        score_sources.choose(step.state, step.now)
         step.keeper.grow(step.now, min((each for each in onsets if each is not None), default=step.now))
         del step.watches
         step.conclude()
@@ -233,6 +234,7 @@ class AppAnalysis:
             if gap >= 0:
                 state.last_event = row.timestamp
             segments.append(list(step.segments.admit(row)))
+        score_sources.count(state, rows)
         unbuilt = {dimension: change.missing for dimension, change in state.judge_changes.items()}
         return step.rollups.add_events(rows, segments, repeats, unbuilt)
 

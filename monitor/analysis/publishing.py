@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from monitor.analysis import score_sources
 from monitor.analysis.checks.labels import LabelCheck
 from monitor.analysis.checks.scores import budget_of
 from monitor.analysis.estimates.estimator import Estimator
@@ -70,7 +71,8 @@ class Publisher:
             found.sort(key=lambda each: (each.segment, seconds(each.window), each.dimension))
         step.results["estimates"] = ESTIMATES.dump_json(tuple(found))
         step.results["baseline"] = BASELINE.dump_json(step.keeper.describe(self._books, step.now))
-        step.results["unwatched"] = UNWATCHED.dump_json(tuple(step.segments.unwatched(step.app)))
+        unwatched = (*step.segments.unwatched(step.app), *score_sources.unwatched(step.state, step.app))
+        step.results["unwatched"] = UNWATCHED.dump_json(unwatched)
         self.outdated = False
         return True
 

@@ -10,6 +10,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from monitor.analysis.results import ALL_TRAFFIC
+from monitor.analysis.state import AnalysisState
 from monitor.config import seconds
 from monitor.config.analysis import AnalysisSettings
 from monitor.events.event import ANSWER_FAITHFULNESS
@@ -34,6 +35,7 @@ class _Column(NamedTuple):
     weights: Floats
     values: Floats
     shares: _Shares
+    unwatched: Flags  # In the estimates, but hidden from the detectors as a repeat is.
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +108,11 @@ class RepeatFinder:
 
 
 class Rollups:
-    """An app's rollups of these judges. Reading them includes what has been added and not yet saved."""
+    """An app's rollups of the state's judges. Reading them includes what has been added and not yet saved."""
 
-    def __init__(self, db: Database, settings: AnalysisSettings, app: str, judges: Mapping[str, str]) -> None:
-        self._db, self._app, self._judges, self._round = db, app, judges, settings.round_seconds
+    def __init__(self, db: Database, settings: AnalysisSettings, app: str, state: AnalysisState) -> None:
+        self._db, self._app, self._round = db, app, settings.round_seconds
+        self._judges, self._sources = state.judges, state.score_sources
         self.step = int(seconds(settings.step))
         self._widths = sorted({HOUR, self._round, self.step}, reverse=True)
         self._added = NO_STEPS
@@ -131,7 +134,10 @@ class Rollups:
         failed = np.where(retrieved, errors | [row.context_count == 0 for row in rows], np.nan)
         columns = {
             TRAFFIC: _Column(
-                weights, np.where(refused, 0.0, 1.0), {"failed": failed, "identical": marks[:, 2]}
+                weights,
+                np.where(refused, 0.0, 1.0),
+                {"failed": failed, "identical": marks[:, 2]},
+                np.zeros(len(rows), np.bool_),
             )
         }
         times = np.array([row.timestamp for row in rows])
@@ -158,7 +164,10 @@ class Rollups:
         shares: _Shares = {"unscored": np.where(retrieved & ~errors & ~refused, missing, np.nan)}
         if dimension == ANSWER_FAITHFULNESS:
             shares["answered"] = np.where(retrieved | refused | ~missing, ~missing & ~refused, np.nan)
-        return _Column(weights / chances, scores, shares)
+        source = self._sources.get(dimension)
+        hidden = () if not source or source.watches_own is None else (not source.watches_own,)
+        unwatched = np.array([row.brings(dimension) in hidden for row in rows])
+        return _Column(weights / chances, scores, shares, unwatched)
 
     def _add(
         self,
@@ -176,7 +185,7 @@ class Rollups:
         listed = np.concatenate(list(members.values()))
         numbers = np.repeat(np.arange(len(members)), [len(each) for each in members.values()])
         groups, tallies = numbers * len(starts) + steps[listed], {}
-        for series, (weights, values, shares) in columns.items():
+        for series, (weights, values, shares, unwatched) in columns.items():
             counted = weights[listed] > 0
             kept = listed[counted]
             sums = tally.tally(
@@ -184,7 +193,7 @@ class Rollups:
                 len(members) * len(starts),
                 values=values[kept],
                 weights=weights[kept],
-                repeats=marks[kept, 0] > 0,
+                repeats=(marks[kept, 0] > 0) | unwatched[kept],
                 earlier_turns=marks[kept, 1],
                 shares={name: share[kept] for name, share in shares.items()},
             )

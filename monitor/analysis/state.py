@@ -87,10 +87,25 @@ class JudgeChange:
 
 
 @dataclass(slots=True)
+class ScoreSource:
+    """Which of a dimension's scores the detectors see: the events' own, or our judge's."""
+
+    watches_own: bool | None  # None while they see both.
+    since: float | None = None  # When they turned to this source. No earlier score is in its baseline.
+    events: float = 0.0  # The recent ones, with the older counting for less.
+    own: float = 0.0  # Those of them that brought their own score.
+
+    @property
+    def unwatched_share(self) -> float:
+        return 0.0 if self.watches_own is None else abs(self.watches_own - self.own / self.events)
+
+
+@dataclass(slots=True)
 class AnalysisState(Detectors):
     judges: dict[str, str] = field(default_factory=dict)  # The versions whose scores are added up.
     judges_since: dict[str, float] = field(default_factory=dict)  # When each replaced an earlier judge.
     judge_changes: dict[str, JudgeChange] = field(default_factory=dict)
+    score_sources: dict[str, ScoreSource] = field(default_factory=dict)
     events: int = 0  # Those that came in time.
     first_event: float | None = None
     last_event: float | None = None

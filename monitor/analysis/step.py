@@ -47,7 +47,7 @@ class Step:
         self.db, self.settings, self.app, self.state, self.premises = db, settings, app, state, premises
         self.cursor = premises.cursor
         self.open_alerts = alerts.firing(db, app)
-        self.rollups = Rollups(db, settings.analysis, app, state.judges)
+        self.rollups = Rollups(db, settings.analysis, app, state)
         self.keeper = BaselineKeeper(db, settings.analysis, app, state, self.rollups, premises.baseline)
         self.segments = TrackedSegments(settings.analysis, state, {row.segment for row in self.open_alerts})
 

@@ -7,7 +7,7 @@ from typing import Literal
 from monitor.analysis.results import ALL_TRAFFIC, AlertState, Estimate
 from monitor.config import seconds
 
-Reason = Literal["no_place", "no_baseline", "no_scores", "late", "backlog", "failed"]
+Reason = Literal["no_place", "no_baseline", "no_scores", "mixed_scores", "late", "backlog", "failed"]
 
 _LEAST_COVERAGE = 0.1
 

@@ -44,7 +44,7 @@ class Event:
     feedback: float | None = None  # From 0, the worst, to 1.
     latency: float | None = None  # In seconds.
     cost: float | None = None
-    scores: Mapping[str, float] = field(default_factory=dict)
+    scores: Mapping[str, float | None] = field(default_factory=dict)  # Its own. None: that judge gave none.
     labels: Mapping[str, int] = field(default_factory=dict)
 
     @property

@@ -70,7 +70,10 @@ class FieldFinder:
                     found[field] = record[key]
         for field, key, name in layout.flattened:
             whole = {} if is_blank(found.get(field)) else unpacked(found[field])
-            if isinstance(whole, Mapping) and not is_blank(cell := record[key]):
+            cell = record[key]  # A blank score stays, as our judge must not fill it in.
+            if isinstance(whole, Mapping) and (
+                not is_blank(cell) or (field == "scores" and name not in whole)
+            ):
                 # A cell's padding would make "north " a segment of its own.
                 found[field] = {**whole, name: cell.strip() if isinstance(cell, str) else cell}
         for field, steps in self._paths.items():

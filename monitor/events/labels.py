@@ -41,6 +41,11 @@ def definitions(settings: Settings) -> dict[str, str]:
     }
 
 
+def is_missing(cell: object) -> bool:
+    """Blank, or a word that a program writes for a blank, such as NaN."""
+    return is_blank(cell) or (isinstance(cell, str) and cell.strip().casefold() in _MISSING)
+
+
 def read_label(cell: object, column: str = "the label") -> int | None:
     """1, 0, or None for a blank. Raises BadRecordError for anything else."""
     if is_blank(cell):

@@ -25,7 +25,7 @@ from monitor.events.content.unwrapping import unwrapped
 from monitor.events.event import DIMENSIONS, Defaults, Event, Rejection, RetrievalStatus, Turn
 from monitor.events.evidence import Found, Prompt, holders, unstuffed, with_nested_contexts, without_sources
 from monitor.events.fields import FieldFinder, folded
-from monitor.events.labels import read_labels
+from monitor.events.labels import is_missing, read_labels
 from monitor.events.redaction import Redactor
 from monitor.events.reported import ReportedReader
 from monitor.events.timestamps import read_timestamp
@@ -303,16 +303,16 @@ def _retrieval_status(value: object) -> RetrievalStatus:
     raise BadRecordError("retrieval_status must be ok, error or skipped")
 
 
-def _scores(value: object, dimensions: Mapping[str, str]) -> dict[str, float]:
+def _scores(value: object, dimensions: Mapping[str, str]) -> dict[str, float | None]:
     value = unpacked(value)
     if is_blank(value) or isinstance(value, list):  # A list holds the retriever's similarities.
         return {}
     if not isinstance(value, Mapping):
         raise BadRecordError(f"scores is {kind_of(value)}, not an object of dimensions")
     return {
-        dimension: _score(score, dimension)
+        dimension: None if is_missing(score) else _score(score, dimension)
         for name, score in value.items()
-        if (dimension := dimensions.get(folded(name))) and not is_blank(score)
+        if (dimension := dimensions.get(folded(name)))
     }
 
 

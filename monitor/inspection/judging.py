@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from monitor.events.event import Event
-from monitor.judges.judgement import Judgement, Judges, given_scores
+from monitor.judges.judgement import Judgement, Judges, own_score
 from monitor.pipeline.isolation import Failure, judge_in_isolation
 from monitor.terminal import progress_bar
 
@@ -21,7 +21,7 @@ class Scored:
     judgement: Judgement
 
     def value(self, dimension: str) -> float | None:
-        score = self.judgement.scores.get(dimension) or given_scores(self.event, [dimension])[dimension]
+        score = self.judgement.scores.get(dimension) or own_score(self.event, dimension)
         return score.value
 
 

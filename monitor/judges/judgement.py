@@ -66,7 +66,11 @@ class Judges(Protocol):
         """One judgement an event, in order. Blocks, and is called from one thread at a time."""
 
 
+def own_score(event: Event, dimension: str) -> Score:
+    value = event.scores.get(dimension)
+    return Score(value, "the record brings no score for it" if value is None else None)
+
+
 def given_scores(event: Event, dimensions: Iterable[str]) -> dict[str, Score]:
     """The event's own scores on the user's dimensions, which no judge here reads."""
-    missing = Score(None, "the record brings no score for it")
-    return {name: Score(event.scores[name]) if name in event.scores else missing for name in dimensions}
+    return {name: own_score(event, name) for name in dimensions}

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.card import Calibration, Card
-from monitor.judges.judgement import Claim, Score
+from monitor.judges.judgement import Claim, Score, own_score
 from monitor.judges.text.answers import Answer
 from monitor.judges.text.evidence import Check
 from monitor.judges.text.overlap import overlap_features
@@ -36,9 +36,7 @@ class Judge:
         """Scores each event that brings no score of its own. `answers` avoids reading the answers again."""
         dimension = self.card.dimension
         known = [
-            Score(event.scores[dimension])
-            if dimension in event.scores
-            else self.reading.gap(dimension, event)
+            own_score(event, dimension) if dimension in event.scores else self.reading.gap(dimension, event)
             for event in events
         ]
         indices = [index for index, score in enumerate(known) if score is None]

@@ -278,7 +278,7 @@ def _score(
     scored = [
         scorer.score(
             [
-                replace(event, scores={name: event.scores.get(name, np.nan) for name in names})
+                replace(event, scores={name: event.scores.get(name) for name in names})
                 for event, names in zip(events, own, strict=True)
             ],
             dimensions,

@@ -26,7 +26,7 @@ def estimates_until(
         settings=analysis,
         app=app,
         now=end,
-        rollups=Rollups(db, analysis, app, state.judges),
+        rollups=Rollups(db, analysis, app, state),
         state=state,
         books={
             name: load_book(db, analysis, app, name, version, [(-math.inf, end)])

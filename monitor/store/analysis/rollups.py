@@ -33,6 +33,11 @@ class Row(NamedTuple):
     context_count: int | None
     probability: float
     refusal: int | None
+    own_scores: str | None
+
+    def brings(self, dimension: str) -> bool | None:
+        """Whether the event came with its own score. None if that was not recorded."""
+        return None if self.own_scores is None else dimension in self.own_scores.split()
 
 
 class Rollup(NamedTuple):

@@ -19,7 +19,7 @@ Kind = Literal["traffic", "gold"]
 _INSERT = """
 INSERT INTO events (app, id, kind, status, timestamp, received_at, variant, conversation_id, trace_id,
     metadata, retrieval_status, query_hash, contexts_hash, context_count, documents, probability, refusal,
-    feedback, latency, cost)
+    feedback, latency, cost, own_scores)
 VALUES {} ON CONFLICT DO NOTHING RETURNING seq, app, id
 """
 
@@ -194,6 +194,7 @@ def _row(
         event.feedback,
         event.latency,
         event.cost,
+        " ".join(event.scores),
     )
 
 
