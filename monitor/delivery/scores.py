@@ -167,7 +167,9 @@ class Otlp(ScoreDestination):
 
 
 def _score_id(score: UnsentScore) -> str:
-    return hashlib.sha256(json.dumps([score.app, score.event_id, score.dimension]).encode()).hexdigest()[:32]
+    """The trace is part of it, as another database may give another event the same id."""
+    key = json.dumps([score.app, score.event_id, score.trace_id, score.dimension])
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _attributes(values: Mapping[str, str | float | None]) -> list[KeyValue]:
