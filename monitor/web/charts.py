@@ -90,16 +90,21 @@ def estimate_chart(
     norm: Norm | None,
     incidents: Iterable[Explained],
     releases: Sequence[Release],
+    *,
+    whole: bool = False,
 ) -> Chart | None:
     """A line and a band for each run of one basis. Without labels, the line is the judge's mean.
 
-    All dimensions share one scale, so that their charts can be compared.
+    All dimensions share one scale, so that their charts can be compared. Unless `whole`, a chart starts
+    at its first rate.
     """
-    if not (points := _since_labelled(history[dimension])):
+    if not whole:
+        history = {name: _since_labelled(each) for name, each in history.items()}
+    if not (points := history[dimension]):
         return None
     rated = any(point.basis != "none" for point in points)
     level = _baseline_level(norm, rated=rated) if norm else None
-    every = [point for each in history.values() for point in _since_labelled(each)]
+    every = [point for each in history.values() for point in each]
     values = [value for point in every for value in (point.value, point.low, level) if value is not None]
     chart = _empty_chart([point.time for point in points], values, as_percent=rated)
     chart.level = None if level is None else chart.y(level)

@@ -22,6 +22,8 @@ def test_the_overview_shows_90_days_after_the_events_have_expired(db, db_path):
     while retention.expire(db, settings.store, end):
         pass
     assert not db["events"].count_where("timestamp BETWEEN ? AND ?", [START + 40 * DAY, end - 31 * DAY])
+    labelled = [end - 12 * DAY]  # The shorter charts start at the first rate.
+    db.execute("UPDATE estimate_history SET basis = 'live', low = 0.8, high = 1 WHERE time > ?", labelled)
     with pages_alone(db_path, **SECTIONS) as client:
         tabs = {each.text: each["href"] for each in client.get("/").page.select("[aria-label=Charts] a")}
         charted = {
@@ -29,7 +31,7 @@ def test_the_overview_shows_90_days_after_the_events_have_expired(db, db_path):
             for span, link in tabs.items()
         }
         assert client.get("/?span=1y").status == 400
-    assert charted == {"7d": 2, "30d": 8, "90d": 23}  # A point for every fourth day.
+    assert charted == {"7d": 2, "30d": 4, "90d": 23}  # A point for every fourth day, and one at the end.
 
 
 def test_old_points_of_short_rounds_are_thinned_to_one_an_hour(db):
