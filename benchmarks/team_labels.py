@@ -25,7 +25,7 @@ from monitor.config import Settings
 from monitor.events.event import DIMENSIONS
 from monitor.labels.draw import LabelSampler
 from monitor.labels.record import record_labels, settle, undo_last
-from monitor.labels.serving import Desk
+from monitor.labels.serving import AnnotatorQueue
 from monitor.store import state
 from monitor.store.database import open_database
 from monitor.store.labels import Label
@@ -65,8 +65,8 @@ def _label(db, rng, chances):
             now, name, seq, skip = heapq.heappop(turns)
             if seq:
                 happened += _vote(db, rng, name, seq, chances[seq - 1], given.setdefault(seq, {}))
-            desk = Desk(db, SETTINGS.labels, "default", name)
-            if not (seq := desk.serve(skip=skip).seq):
+            own = AnnotatorQueue(db, SETTINGS.labels, "default", name)
+            if not (seq := own.serve(skip=skip).seq):
                 continue
             effort = 3 if chances[seq - 1].min() < 1 else 1
             fate = rng.choice(

@@ -11,3 +11,7 @@ class InputError(MonitorError):
     """Bad usage, configuration or file."""
 
     exit_code = 2
+
+
+class NotFoundError(InputError):
+    """There is no such app, incident or event."""

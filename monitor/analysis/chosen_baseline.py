@@ -12,7 +12,6 @@ from monitor.config import seconds
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
-from monitor.store import events
 from monitor.store.analysis import alerts, baselines, rollups
 from monitor.store.analysis.baselines import Baseline
 from monitor.store.database import transaction
@@ -35,17 +34,6 @@ def accept_baseline(db: Database, settings: AnalysisSettings, app: str, author: 
     onsets = [row.onset for row in alerts.firing(db, app) if ALERT_TYPES[row.name].uses_baseline]
     start = max(now - WEEK, max(onsets, default=now - DAY))
     return _choose(db, settings, app, (start, now), "accepted as the new normal", author, grows=True)
-
-
-def the_app(db: Database, app: str | None) -> str:
-    """Returns the named app, or the database's only app if none is named."""
-    known = events.apps(db)
-    if app in known or (app is None and len(known) == 1):
-        return app or known[0]
-    problem = "name an app with --app" if app is None else f"there is no app {app!r}"
-    raise InputError(
-        f"{problem}: the database has {', '.join(known)}" if known else "the database has no events"
-    )
 
 
 def _analysed_to(db: Database, app: str) -> float:

@@ -12,7 +12,7 @@ from monitor.analysis.results import Alert
 from monitor.analysis.snapshot import alert_of
 from monitor.config.alert_types import ALERT_TYPES, Ending
 from monitor.config.analysis import AnalysisSettings
-from monitor.errors import InputError
+from monitor.errors import NotFoundError
 from monitor.events.event import CONTEXT_RELEVANCE
 from monitor.store import events
 from monitor.store.analysis import alerts as stored_alerts
@@ -86,7 +86,7 @@ def find_incident(db: Database, settings: AnalysisSettings, number: int) -> Inci
         return found
     latest = ", ".join(str(each.id) for each in known[-5:])
     others = f"the latest are {latest}" if known else "there have been none"
-    raise InputError(f"there is no incident {number}: {others}")
+    raise NotFoundError(f"there is no incident {number}: {others}")
 
 
 def period_of(db: Database, incident: Incident) -> Period:

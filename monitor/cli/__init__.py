@@ -1,15 +1,18 @@
 """The `rag-monitor` command: finds its subcommands, and turns failures into exit codes."""
 
 import logging
+import math
+import os
 import pkgutil
 import sqlite3
 import sys
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from monitor.cli import commands
-from monitor.cli.cores import keep_to_cpu_limit
 from monitor.errors import InputError, MonitorError
 from monitor.store.damage import damage_report
 from monitor.terminal import configure_logging
@@ -54,3 +57,31 @@ class _Commands(click.Group):
 def main() -> None:
     """Tells you when a RAG assistant's answers get worse."""
     configure_logging()
+
+
+def keep_to_cpu_limit(root: Path = Path("/")) -> None:
+    """torch and NumPy start a thread for each of the host's cores, unless told otherwise before they load."""
+    if (limit := cpu_limit(root)) and math.ceil(limit) < len(os.sched_getaffinity(0)):
+        os.environ.setdefault("OMP_NUM_THREADS", str(math.ceil(limit)))
+
+
+def cpu_limit(root: Path) -> float | None:
+    """The tightest quota, in cores, of this process's control group and of those above it."""
+    try:
+        groups = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
+    except OSError:
+        return None
+    limits = []
+    for _, controllers, name in groups:
+        if not controllers:  # Version 2.
+            mount, files = root / "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # No such group is mounted, or its quota is "max".
+                quota, period = " ".join((mount / folder / file).read_text() for file in files).split()
+                limits.append(int(quota) / int(period))
+    return min((limit for limit in limits if limit > 0), default=None)

@@ -1,82 +1,74 @@
-"""Options that several commands share, and the store that --config and --db name."""
+"""Options that several commands share, and the settings and database that they name.
 
-from collections.abc import Callable, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field
+An option whose value is called such as `source__url` overrides that setting, and the command never sees it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from pydantic import ValidationError
 
 from monitor.config import Settings, load_settings
-from monitor.config.evaluators import VERDICT, EvaluatorSettings
+from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
+Command = Callable[..., None]
+
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
-config_option = click.option(
-    "--config", type=EXISTING_FILE, help="Settings file.  [default: ./config.toml, if there is one]"
-)
-db_option = click.option(
-    "--db", type=click.Path(dir_okay=False, path_type=Path), help="The database.  [default: store.path]"
-)
+
+def pair(text: str) -> tuple[str, str]:
+    """A type of option. As for `seconds`, click turns its ValueError into a message on usage."""
+    name, _, value = (part.strip() for part in text.partition("="))
+    if not (name and value):
+        raise ValueError(f"{text!r} needs a name, = and a value")
+    return name, value
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 source_option = click.option(
-    "--source", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC], a file, or - for stdin."
+    "--source", "source__url", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC], a file, or - for stdin."
 )
 listen_option = click.option(
-    "--listen", metavar="HOST:PORT", help="Where to serve HTTP.  [default: web.listen]"
+    "--listen", "web__listen", metavar="HOST:PORT", help="Where to serve HTTP.  [default: web.listen]"
 )
 since_option = click.option(
-    "--since", metavar="7d|earliest|latest", help="Where a new database starts.  [default: source.since]"
+    "--since",
+    "source__since",
+    metavar="7d|earliest|latest",
+    help="Where to start at first.  [default: source.since]",
 )
-
-
-def _as_settings(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    split = [pair.partition("=") for pair in pairs]
-    if not all(name and path for name, _, path in split):
-        raise click.BadParameter("expected FIELD=NAME, such as query=Frage")
-    return {f"events.fields.{name.strip()}": path for name, _, path in split}
-
-
 field_option = click.option(
     "--field",
-    "fields",
+    "events__fields",
     metavar="FIELD=NAME",
+    type=pair,
     multiple=True,
-    callback=_as_settings,
     help="The column or path that holds a field, such as query=Frage.  [default: events.fields]",
 )
 
 
-def llm_options(command: Callable[..., None]) -> Callable[..., None]:
+def llm_options(command: Command) -> Command:
     endpoint = click.option(
-        "--endpoint", metavar="URL", help="Send answers to this OpenAI-compatible LLM, for its verdicts."
+        "--endpoint",
+        "evaluators__endpoint",
+        metavar="URL",
+        help="Send answers to this OpenAI-compatible LLM.",
     )
-    model = click.option("--model", metavar="M", help="The LLM's name.  [default: evaluators.model]")
+    model = click.option(
+        "--model", "evaluators__model", metavar="M", help="Its name.  [default: evaluators.model]"
+    )
     return endpoint(model(command))
-
-
-def with_llm(settings: Settings, endpoint: str | None, model: str | None) -> Settings:
-    """The settings as `llm_options` leave them. An endpoint adds `verdict` to the evaluators in use."""
-    options = settings.evaluators
-    use = (*options.use, VERDICT) if endpoint else options.use
-    if model and not (use or options.criteria):
-        raise click.UsageError("--model needs --endpoint")
-    given = {"endpoint": endpoint or options.endpoint, "model": model or options.model, "use": use}
-    try:
-        options = EvaluatorSettings.model_validate(options.model_dump() | given)
-    except ValidationError as error:
-        raise click.UsageError(
-            f"--endpoint: {error.errors()[0]['msg'].removeprefix('Value error, ')}"
-        ) from None
-    return settings.model_copy(update={"evaluators": options})
 
 
 @dataclass
@@ -84,12 +76,27 @@ class Store:
     """A command's settings and database. Each loads at first use, so that bad usage is reported first."""
 
     config: Path | None
-    path: Path | None  # The value of --db.
-    flags: Mapping[str, object] = field(default_factory=dict)  # Other flags that override settings.
+    flags: Mapping[str, Any]  # By the setting that each overrides.
+
+    @property
+    def path(self) -> Path | None:
+        """The value of --db."""
+        return self.flags.get("store.path")
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(self.config, {**self.flags, "store.path": self.path})
+        flags = dict(self.flags)
+        fields = {f"events.fields.{name}": path for name, path in flags.pop("events.fields", ())}
+        return load_settings(self.config, flags | fields)
+
+    def with_verdicts(self) -> Settings:
+        """The settings, in which --endpoint adds `verdict` to the evaluators in use."""
+        options = self.settings.evaluators
+        if self.flags["evaluators.endpoint"]:
+            return replace(self, flags={**self.flags, "evaluators.use": (*options.use, VERDICT)}).settings
+        if self.flags["evaluators.model"] and not options.names:
+            raise click.UsageError("--model needs --endpoint")
+        return self.settings
 
     @cached_property
     def db(self) -> "Database":
@@ -102,15 +109,42 @@ class Store:
         database = open_database(self.settings.store.path, create=create)
         return click.get_current_context().with_resource(closing(database))
 
+    def app(self, name: str | None) -> str:
+        from monitor.store.intake import apps
 
-def with_store(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes a `Store` as the first argument, in place of the values of --config and --db."""
+        return apps.named(self.db, name)
 
+
+def with_settings(command: Command) -> Command:
+    """Adds --config, and passes a `Store` as the first argument."""
+
+    @click.option(
+        "--config", type=EXISTING_FILE, help="Settings file.  [default: ./config.toml, if there is one]"
+    )
     @wraps(command)
-    def run(config: Path | None, db: Path | None, **options: Any) -> None:
-        command(Store(config, db), **options)
+    def run(config: Path | None, **options: Any) -> None:
+        flags = {name.replace("__", "."): options.pop(name) for name in list(options) if "__" in name}
+        command(Store(config, flags), **options)
 
     return run
+
+
+def with_store(command: Command) -> Command:
+    """As `with_settings`, and adds --db too."""
+    file = click.Path(dir_okay=False, path_type=Path)
+    db = click.option("--db", "store__path", type=file, help="The database.  [default: store.path]")
+    return db(with_settings(command))
+
+
+def read_time(option: str, text: str, zone: tzinfo) -> float:
+    from monitor.events.timestamps import read_timestamp
+
+    try:
+        if (at := read_timestamp(text, zone)) is None:
+            raise ValueError("it is empty")
+    except ValueError as error:
+        raise InputError(f"{option} {text!r}: {error}. Give a time such as 2026-03-02T09:00Z") from None
+    return at
 
 
 def check_output(output: Path, *inputs: Path | None) -> None:
@@ -123,10 +157,15 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
 def write_output(file: Path, content: bytes) -> None:
     """The file - is stdout."""
+    with writing(file), click.open_file(file, "wb") as output:
+        output.write(content)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
     try:
-        with click.open_file(file, "wb") as output:
-            output.write(content)
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror}") from None
+        raise InputError(f"cannot write {error.filename or path}: {error.strerror}") from None

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from monitor.config import Settings, seconds
 from monitor.events.event import Event
 from monitor.labels.dimensions import dimensions
-from monitor.labels.serving import Desk
+from monitor.labels.serving import AnnotatorQueue
 from monitor.store import label_requests, labels, texts
 from monitor.store.database import transaction
 from monitor.store.intake import queue
@@ -101,7 +101,7 @@ def undo_last(
             choices = {name: votes.get(name) for name in dimensions(settings=settings)}
             drafts.put(db, target.seq, annotator, drafts.Draft(choices, comment))
             comments.put(db, target.seq, annotator, "")
-            Desk(db, settings.labels, app, annotator).put_on_screen(target.seq)
+            AnnotatorQueue(db, settings.labels, app, annotator).put_on_screen(target.seq)
     return given
 
 

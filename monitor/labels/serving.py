@@ -22,8 +22,8 @@ class Served:
 
 
 @dataclass(frozen=True, slots=True)
-class Desk:
-    """One person's place at one app's queue. It keeps to the queue's random order."""
+class AnnotatorQueue:
+    """Leases an app's events to one annotator, in the queue's random order."""
 
     db: Database
     settings: LabelSettings

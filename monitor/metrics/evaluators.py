@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from monitor.config.evaluators import EvaluatorSettings
 from monitor.evaluators.contract import Assessment
 from monitor.evaluators.llm.replies import Usage
 from monitor.evaluators.summary import OUTCOMES, Summary, outcome
+from monitor.metrics.families import gauge
 from monitor.metrics.status import LiveStatus
 
 
@@ -62,22 +63,13 @@ class EvaluatorMetrics:
             ("pending_events", "Drawn events that wait for the evaluators.", self.pending),
             ("last_success_timestamp_seconds", "When an event was last assessed.", self.last_success),
         ]:
-            if value is not None:
-                yield GaugeMetricFamily(f"rag_evaluator_{name}", documentation, value=float(value))
-        coverage = GaugeMetricFamily(
-            "rag_evaluator_coverage_ratio",
-            "The share of recent assessments with a score and no failure.",
-            labels=["app", "evaluator"],
-        )
-        scores = GaugeMetricFamily(
-            "rag_evaluator_score",
-            "The mean over recent assessed events, not corrected by labels.",
-            labels=["app", "evaluator", "metric"],
-        )
-        for app, summaries in self.summaries.items():
-            for summary in summaries:
-                coverage.add_metric([app, summary.evaluator], summary.coverage)
-                for metric, score in summary.scores.items():
-                    if score is not None:
-                        scores.add_metric([app, summary.evaluator, metric], score)
-        yield from (coverage, scores)
+            yield gauge(f"evaluator_{name}", documentation, value)
+        recent = {(app, each.evaluator): each for app, own in self.summaries.items() for each in own}
+        coverage = {key: each.coverage for key, each in recent.items()}
+        documentation = "The share of recent assessments with a score and no failure."
+        yield gauge("evaluator_coverage_ratio", documentation, coverage, "app", "evaluator")
+        scores = {
+            (*key, metric): score for key, each in recent.items() for metric, score in each.scores.items()
+        }
+        documentation = "The mean over recent assessed events, not corrected by labels."
+        yield gauge("evaluator_score", documentation, scores, "app", "evaluator", "metric")

@@ -1,15 +1,16 @@
 """Metrics of reading, queueing and scoring records."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Histogram
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from monitor.events.event import DEFAULT_APP
 from monitor.judges.judgement import Judgement
-from monitor.metrics.incidents import incident_families
+from monitor.metrics.families import counter, gauge
 from monitor.metrics.quality import quality_families
 from monitor.metrics.status import LiveStatus
 from monitor.store.intake.counts import OUTCOMES
@@ -62,80 +63,54 @@ class StatusCollector:
         self._version = version("rag-monitor")
 
     def collect(self) -> Iterator[Metric]:
-        status = self._status
-        yield from self._counters()
-        yield from self._gauges()
-        yield by_label("rag_consumer_lag_records", "Records not yet read.", "stream", status.lag)
-        yield by_label(
-            "rag_last_success_timestamp_seconds", "When each task last did work.", "task", status.last_success
-        )
-        yield by_label("rag_build_info", "The version of rag-monitor.", "version", {self._version: 1})
-        devices = {status.device: 1} if status.device else {}
-        yield by_label("rag_device_info", "Where the judges run.", "device", devices)
-        judges = GaugeMetricFamily("rag_judge_info", "The active judges.", labels=["dimension", "version"])
-        for labels in status.judge_versions.items():
-            judges.add_metric(labels, 1)
-        yield judges
-        yield from self._deliveries()
-        yield from incident_families(status.findings)
-        if status.snapshot:
-            yield from quality_families(status.snapshot)
+        yield from (family for family in (*self._counters(), *self._gauges()) if family.samples)
+        if self._status.snapshot:
+            yield from quality_families(self._status.snapshot)
 
     def _counters(self) -> Iterator[Metric]:
         counts = {
-            app: self._status.counts.get(app, {}) for app in sorted({*self._apps, *self._status.counts})
+            app: Counter(self._status.counts.get(app)) for app in sorted({*self._apps, *self._status.counts})
         }
-        records = CounterMetricFamily("rag_records", "What became of the records.", labels=["app", "outcome"])
-        for app, by_outcome in counts.items():
-            for outcome in OUTCOMES:
-                records.add_metric([app, outcome], by_outcome.get(outcome, 0))
-        yield records
+        records = {(app, outcome): own[outcome] for app, own in counts.items() for outcome in OUTCOMES}
+        yield counter("records", "What became of the records.", records, "app", "outcome")
         for name, documentation in _IRREGULARITIES.items():
-            family = CounterMetricFamily(f"rag_{name}_records", documentation, labels=["app"])
-            for app, by_outcome in counts.items():
-                family.add_metric([app], by_outcome.get(name, 0))
-            yield family
-
-    def _deliveries(self) -> Iterator[Metric]:
-        deliveries = self._status.deliveries
-        up = {name: not each.failing for name, each in deliveries.items()}
-        yield by_label("rag_delivery_up", "0 while the last attempt has failed.", "destination", up)
-        errors = GaugeMetricFamily(
-            "rag_delivery_last_error_timestamp_seconds",
-            "When sending last failed, and how.",
-            labels=["destination", "error"],
-        )
-        for name, each in deliveries.items():
-            if each.error and each.failed_at:
-                errors.add_metric([name, each.error.partition(":")[0]], each.failed_at)
-        yield errors
+            yield counter(
+                f"{name}_records", documentation, {app: own[name] for app, own in counts.items()}, "app"
+            )
 
     def _gauges(self) -> Iterator[Metric]:
         status = self._status
         waited = max(0.0, clock.now() - status.oldest_pending) if status.oldest_pending else 0.0
-        for name, documentation, value in [
-            ("ready", "1 while /readyz answers 200.", not status.problems),
-            ("source_up", "1 while the source can be read.", "source" not in status.problems),
-            (
-                "catching_up",
-                "1 while a backlog is replayed and new quality alerts are held.",
-                status.catching_up,
-            ),
-            ("pending_events", "Stored events that wait for the judges.", status.pending),
-            ("pending_age_seconds", "How long the oldest of them has waited.", waited),
-            ("sampling_ratio", "The share of new events that get scored.", status.sampling_probability),
-            (
-                "watermark_timestamp_seconds",
-                "The event time at which the newest app's windows end.",
-                status.watermark,
-            ),
-        ]:
-            if value is not None:
-                yield GaugeMetricFamily(f"rag_{name}", documentation, value=float(value))
+        yield gauge("ready", "1 while /readyz answers 200.", not status.problems)
+        yield gauge("source_up", "1 while the source can be read.", "source" not in status.problems)
+        yield gauge(
+            "catching_up", "1 while a backlog is replayed and new alerts are held.", status.catching_up
+        )
+        yield gauge("pending_events", "Stored events that wait for the judges.", status.pending)
+        yield gauge("pending_age_seconds", "How long the oldest of them has waited.", waited)
+        yield gauge("sampling_ratio", "The share of new events that get scored.", status.sampling_probability)
+        yield gauge("watermark_timestamp_seconds", "When the newest app's windows end.", status.watermark)
+        yield gauge("consumer_lag_records", "Records not yet read.", status.lag, "stream")
+        yield gauge(
+            "last_success_timestamp_seconds", "When each task last worked.", status.last_success, "task"
+        )
+        yield gauge("build_info", "The version of rag-monitor.", {self._version: 1}, "version")
+        yield gauge(
+            "device_info", "Where the judges run.", {status.device: 1 if status.device else None}, "device"
+        )
+        judges = dict.fromkeys(status.judge_versions.items(), 1)
+        yield gauge("judge_info", "The active judges.", judges, "dimension", "version")
 
+        up = {name: not each.failing for name, each in status.deliveries.items()}
+        yield gauge("delivery_up", "0 while the last attempt has failed.", up, "destination")
+        errors = {
+            (name, e.error.partition(":")[0]): e.failed_at for name, e in status.deliveries.items() if e.error
+        }
+        name = "delivery_last_error_timestamp_seconds"
+        yield gauge(name, "When sending last failed, and how.", errors, "destination", "error")
 
-def by_label(name: str, documentation: str, label: str, values: Mapping[str, float]) -> Metric:
-    family = GaugeMetricFamily(name, documentation, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
-    return family
+        causes = {(*alert, found.cause, found.top_suspect): 1 for alert, found in status.findings.items()}
+        labels = ("alert", "app", "dimension", "segment", "cause", "suspect")
+        yield gauge(
+            "alert_cause_info", "The likelier cause and top suspect of a firing alert.", causes, *labels
+        )

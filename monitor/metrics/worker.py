@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
-from monitor.metrics.pipeline import BATCH_BUCKETS, by_label
+from monitor.metrics.families import gauge
+from monitor.metrics.pipeline import BATCH_BUCKETS
 from monitor.metrics.status import LiveStatus
 
 _OUTCOMES = ("scored", "sampled_out", "rejected", "spans")
@@ -37,14 +38,10 @@ class WorkerMetrics:
 
     def collect(self) -> Iterator[Metric]:
         status = self._status
-        yield GaugeMetricFamily("rag_worker_ready", "1 while /readyz answers 200.", not status.problems)
-        yield GaugeMetricFamily(
-            "rag_worker_sampling_ratio", "The share of events that get scored.", status.sampling_probability
+        yield gauge("worker_ready", "1 while /readyz answers 200.", not status.problems)
+        yield gauge(
+            "worker_sampling_ratio", "The share of events that get scored.", status.sampling_probability
         )
-        yield by_label("rag_worker_lag_records", "Records not yet published.", "stream", status.lag)
-        judges = GaugeMetricFamily(
-            "rag_worker_judge_info", "The worker's judges.", labels=["dimension", "version", "device"]
-        )
-        for dimension, version in status.judge_versions.items():
-            judges.add_metric([dimension, version, status.device or ""], 1)
-        yield judges
+        yield gauge("worker_lag_records", "Records not yet published.", status.lag, "stream")
+        judges = {(*judge, status.device): 1 for judge in status.judge_versions.items()}
+        yield gauge("worker_judge_info", "The worker's judges.", judges, "dimension", "version", "device")

@@ -4,12 +4,9 @@ from sqlite_utils import Database
 
 from monitor.analysis.alerts import end_by_decision
 from monitor.config.alert_types import ALERT_TYPES
-from monitor.errors import InputError
 from monitor.events.event import DEFAULT_APP
-from monitor.store import events
 from monitor.store.analysis import alerts
 from monitor.store.intake import apps, counts
-from monitor.times import clock
 
 
 def place_holders(db: Database) -> set[str]:
@@ -25,16 +22,6 @@ def make_room(db: Database, holders: set[str], limit: int) -> None:
         apps.retire(db, app)
 
 
-def known_apps(db: Database) -> list[str]:
-    return sorted({*events.apps(db), *counts.by_app(db), *apps.refused(db, clock.now())})
-
-
-def check_known(db: Database, app: str) -> None:
-    if app not in (known := known_apps(db)):
-        raise InputError(f"there is no app {app!r}: the database has {', '.join(known) or 'none'}")
-
-
 def remove_app(db: Database, app: str) -> int:
     """Returns how many events it had."""
-    check_known(db, app)
     return apps.remove(db, app, end_alerts=lambda: end_by_decision(db, alerts.firing(db, app)))

@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 import msgspec
 from pydantic_core import from_json
@@ -15,7 +15,8 @@ from monitor.judges.judgement import Claim, Score
 _SEQS = "(SELECT value FROM json_each(:seqs))"
 
 
-class Facts(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Facts:
     """What is known of an event without its texts."""
 
     seq: int
@@ -26,9 +27,12 @@ class Facts(NamedTuple):
     variant: str | None
     trace_id: str | None
     conversation_id: str | None
-    metadata: str  # JSON.
+    metadata: Mapping[str, Any]
     retrieval_status: str
-    refusal: int | None
+    refusal: bool
+    feedback: float | None
+    latency: float | None
+    cost: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +56,12 @@ def latest_seqs(db: Database, app: str, period: tuple[float, float], limit: int)
 
 
 def facts(db: Database, seqs: Sequence[int]) -> dict[int, Facts]:
-    rows = db.execute(
-        f"SELECT {', '.join(Facts._fields)} FROM events WHERE seq IN {_SEQS}", {"seqs": json.dumps(seqs)}
+    columns = ", ".join(field.name for field in fields(Facts))
+    rows = db.query(f"SELECT {columns} FROM events WHERE seq IN {_SEQS}", {"seqs": json.dumps(seqs)})
+    decoded = (
+        row | {"metadata": json.loads(row["metadata"]), "refusal": bool(row["refusal"])} for row in rows
     )
-    return {row.seq: row for row in map(Facts._make, rows)}
+    return {row["seq"]: Facts(**row) for row in decoded}
 
 
 def score_values(db: Database, seqs: Sequence[int], dimension: str) -> dict[int, float]:

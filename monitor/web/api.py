@@ -19,9 +19,10 @@ from monitor.labels.messages import UNNAMED, parse_labels
 from monitor.labels.record import record_labels, undo_last
 from monitor.pipeline.admission import Receipt
 from monitor.pipeline.retry_rejects import Retry
+from monitor.store.intake import apps
 from monitor.store.labels import Label
 from monitor.times import iso
-from monitor.web.auth.access import CALLER, RefusalError
+from monitor.web.auth.access import CALLER
 from monitor.web.auth.person import annotator_name
 from monitor.web.auth.tokens import Token
 from monitor.web.bodies import read_body, read_object, split_records
@@ -38,7 +39,7 @@ from monitor.web.views.answers import (
 )
 from monitor.web.views.disagreements import DisagreementParameters, disagreements
 from monitor.web.views.documents import DocumentsParameters, documents
-from monitor.web.views.incidents import Evidence, IncidentParameters, incident_report, latest_incidents
+from monitor.web.views.incidents import IncidentDetails, IncidentParameters, incident_report, latest_incidents
 from monitor.web.views.labelling import QueueParameters, queue
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters
@@ -50,6 +51,36 @@ from monitor.web.views.scope import Scope, run_view
 routes = Routes()
 
 _SAMPLED_OUT = "it was sampled out, as traffic outruns the judges"
+
+
+def _view(
+    path: str,
+    view: Callable[..., Any],
+    kind: type[Parameters],
+    shape: Callable[[Any], object] = lambda found: found,
+) -> None:
+    @routes.get(path, "read")
+    async def get(request: web.Request) -> web.Response:
+        return await _json(await _get(request, lambda *arguments: shape(view(*arguments)), kind))
+
+
+def _with_trend(report: IncidentDetails) -> dict[str, Any]:
+    trend = {
+        signal: [{"time": iso(time), "value": value} for time, value in points]
+        for signal, points in report.trend.items()
+    }
+    return {**to_json(report), "trend": trend}
+
+
+_view("/v1/overview", overview, OverviewParameters)
+_view("/v1/incidents", latest_incidents, Parameters, lambda found: {"incidents": found})
+_view("/v1/incident", incident_report, IncidentParameters, _with_trend)
+_view("/v1/answers", worst_answers, AnswersParameters)
+_view("/v1/documents", documents, DocumentsParameters)
+_view("/v1/event", one_event, EventParameters)
+_view("/v1/drift", findings.drift, Parameters, drift_json)
+_view("/v1/evaluators", findings.opinions, PersonParameters)
+_view("/v1/baselines", findings.baseline_versions, Parameters, lambda found: {"baselines": found})
 
 
 @routes.post("/v1/events", "ingest")
@@ -68,9 +99,8 @@ async def post_labels(request: web.Request) -> web.Response:
     backend = request.app[BACKEND]
     given = await asyncio.to_thread(_labels_in, await read_body(request), backend.settings, request[CALLER])
     recorded = to_json(await backend.store.run(record_labels, given))
-    return await _json(
-        {name: recorded[name] for name in ("live", "unused", "waiting", "unchanged", "replaced")}
-    )
+    del recorded["reference"], recorded["new_rows"]  # Only `gold import` adds reference gold.
+    return await _json(recorded)
 
 
 @routes.post("/v1/labels/undo", "label")
@@ -103,33 +133,12 @@ async def get_status(request: web.Request) -> web.Response:
     return await _json(await pipeline_state(request))
 
 
-@routes.get("/v1/overview", "read")
-async def get_overview(request: web.Request) -> web.Response:
-    return await _json(await _get(request, overview, OverviewParameters))
-
-
 @routes.get("/v1/alert", "read")
 async def get_alert(request: web.Request) -> web.Response:
-    _, report = await run_view(
-        request, alert_report, read_parameters(AlertParameters, request.query, strict=True)
-    )
+    asked = read_parameters(AlertParameters, request.query, strict=True)
+    _, report = await run_view(request, alert_report, asked)
     pipeline = await pipeline_state(request) if report.about_pipeline else None
     return await _json(_with_trend(report) | {"pipeline": pipeline})
-
-
-@routes.get("/v1/incidents", "read")
-async def get_incidents(request: web.Request) -> web.Response:
-    return await _json({"incidents": await _get(request, latest_incidents, Parameters)})
-
-
-@routes.get("/v1/incident", "read")
-async def get_incident(request: web.Request) -> web.Response:
-    return await _json(_with_trend(await _get(request, incident_report, IncidentParameters)))
-
-
-@routes.get("/v1/answers", "read")
-async def get_answers(request: web.Request) -> web.Response:
-    return await _json(await _get(request, worst_answers, AnswersParameters))
 
 
 @routes.get("/v1/export", "read")
@@ -141,31 +150,6 @@ async def export_answers(request: web.Request) -> web.Response:
         content_type=MEDIA_TYPES[asked.format],
         headers={"Content-Disposition": f'attachment; filename="answers.{asked.format}"'},
     )
-
-
-@routes.get("/v1/documents", "read")
-async def get_documents(request: web.Request) -> web.Response:
-    return await _json(await _get(request, documents, DocumentsParameters))
-
-
-@routes.get("/v1/event", "read")
-async def get_event(request: web.Request) -> web.Response:
-    return await _json(await _get(request, one_event, EventParameters))
-
-
-@routes.get("/v1/drift", "read")
-async def get_drift(request: web.Request) -> web.Response:
-    return await _json(drift_json(await _get(request, findings.drift, Parameters)))
-
-
-@routes.get("/v1/evaluators", "read")
-async def get_evaluators(request: web.Request) -> web.Response:
-    return await _json(await _get(request, findings.opinions, PersonParameters))
-
-
-@routes.get("/v1/baselines", "read")
-async def get_baselines(request: web.Request) -> web.Response:
-    return await _json({"baselines": await _get(request, findings.baseline_versions, Parameters)})
 
 
 @routes.post("/v1/baselines/set", "admin")
@@ -194,18 +178,10 @@ def _as_sent(receipt: Receipt) -> Receipt:
     return Receipt(receipt.id, "accepted", _SAMPLED_OUT) if receipt.status == "sampled_out" else receipt
 
 
-def _with_trend(report: Evidence) -> dict[str, Any]:
-    trend = {
-        signal: [{"time": iso(time), "value": value} for time, value in points]
-        for signal, points in report.trend.items()
-    }
-    return {**to_json(report), "trend": trend}
-
-
 async def _get(request: web.Request, view: Callable[..., Any], kind: type[Parameters], *more: object) -> Any:
     def checked_view(db: Database, scope: Scope, asked: Parameters) -> Any:
-        if asked.app and asked.app not in scope.apps:
-            raise RefusalError(404, f"there is no such app (apps: {', '.join(scope.apps) or 'none yet'})")
+        if asked.app:
+            apps.named(db, asked.app)
         return view(db, scope, asked, *more)
 
     return (await run_view(request, checked_view, read_parameters(kind, request.query, strict=True)))[1]

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, MutableMapping
 from dataclasses import replace
+from functools import partial
 from secrets import token_hex
 from typing import Any
 
@@ -35,13 +36,33 @@ class RetryParameters(Parameters):
     form: Text = ""  # New each time that the form is shown.
 
 
+async def _view_page(
+    template: str, view: Callable[..., Any], kind: type[Asked], request: web.Request
+) -> web.Response:
+    asked = read_parameters(kind, request.query, strict=False)
+    scope, found = await run_view(request, view, asked)
+    return await page(request, template, scope=scope, asked=asked, found=found)
+
+
+def _view(name: str, view: Callable[..., Any], kind: type[Parameters] = Parameters) -> None:
+    routes.get(f"/{name}", "read")(partial(_view_page, f"{name}.html", view, kind))
+
+
+_view("answers", worst_answers, AnswersParameters)
+_view("event", one_event, EventParameters)
+_view("documents", documents, DocumentsParameters)
+_view("drift", findings.drift)
+_view("evaluators", findings.opinions)
+_view("baseline", findings.baseline_versions)
+
+
 @routes.get("/", None)
 async def overview_page(request: web.Request) -> web.Response:
     caller = request.get(CALLER)
     if caller and caller.may("label") and not caller.may("read"):
         return redirect(link("/label", app=request.query.get("app")))
     require(caller, "read")
-    return await _view_page(request, "overview.html", overview, OverviewParameters)
+    return await _view_page("overview.html", overview, OverviewParameters, request)
 
 
 @routes.get("/alert", "read")
@@ -60,36 +81,10 @@ async def incident_page(request: web.Request) -> web.Response:
     return await page(request, "incident.html", scope=replace(scope, app=report.incident.app), found=report)
 
 
-@routes.get("/answers", "read")
-async def answers_page(request: web.Request) -> web.Response:
-    return await _view_page(request, "answers.html", worst_answers, AnswersParameters)
-
-
-@routes.get("/event", "read")
-async def event_page(request: web.Request) -> web.Response:
-    return await _view_page(request, "event.html", one_event, EventParameters)
-
-
-@routes.get("/documents", "read")
-async def documents_page(request: web.Request) -> web.Response:
-    return await _view_page(request, "documents.html", documents, DocumentsParameters)
-
-
-@routes.get("/drift", "read")
-async def drift_page(request: web.Request) -> web.Response:
-    return await _view_page(request, "drift.html", findings.drift, Parameters)
-
-
-@routes.get("/evaluators", "read")
-async def evaluators_page(request: web.Request) -> web.Response:
-    return await _view_page(request, "evaluators.html", findings.opinions, Parameters)
-
-
 @routes.get("/pipeline", "read")
 async def pipeline_page(request: web.Request) -> web.Response:
-    scope, _ = await run_view(
-        request, lambda *_: None, read_parameters(Parameters, request.query, strict=False)
-    )
+    asked = read_parameters(Parameters, request.query, strict=False)
+    scope, _ = await run_view(request, lambda *_: None, asked)
     return await page(request, "pipeline.html", scope=scope, **await _pipeline_of(request, scope))
 
 
@@ -102,11 +97,6 @@ async def retry_page(request: web.Request) -> web.Response:
     if key not in retries:
         retries[key] = asyncio.create_task(asyncio.to_thread(retry_all, settings, asked.app or None))
     return await page(request, "retried.html", asked=asked, outcomes=await asyncio.shield(retries[key]))
-
-
-@routes.get("/baseline", "read")
-async def baseline_page(request: web.Request) -> web.Response:
-    return await _view_page(request, "baseline.html", findings.baseline_versions, Parameters)
 
 
 @routes.post("/baseline/set", "admin")
@@ -139,11 +129,3 @@ async def _pipeline_of(request: web.Request, scope: Scope) -> dict[str, Any]:
     """All apps' unless the address names one of several, as an unreadable record may name no app."""
     app = scope.app if request.query.get("app") and scope.apps[1:] else None
     return {"pipeline": await pipeline_state(request, app), "retry": {"app": app or "", "form": token_hex(8)}}
-
-
-async def _view_page(
-    request: web.Request, template: str, view: Callable[..., Any], kind: type[Asked]
-) -> web.Response:
-    asked = read_parameters(kind, request.query, strict=False)
-    scope, found = await run_view(request, view, asked)
-    return await page(request, template, scope=scope, asked=asked, found=found)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from dev.harness import ROOT, daemon_settings, running
-from monitor.cli import cores, health
+from monitor.cli import health, keep_to_cpu_limit
 
 
 def health_check():
@@ -62,10 +62,10 @@ def test_threads_follow_the_cpu_limit_on_a_host_of_64_cores(tmp_path, monkeypatc
     for name, text in (written | {"proc/self/cgroup": groups} if groups else {}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    cores.keep_to_cpu_limit(tmp_path)
+    keep_to_cpu_limit(tmp_path)
     assert os.environ.get("OMP_NUM_THREADS") == threads
     os.environ["OMP_NUM_THREADS"] = "7"
-    cores.keep_to_cpu_limit(tmp_path)
+    keep_to_cpu_limit(tmp_path)
     assert os.environ["OMP_NUM_THREADS"] == "7"
 
 
@@ -74,10 +74,10 @@ def test_threads_follow_the_cpu_limit_on_a_host_of_64_cores(tmp_path, monkeypatc
 def test_the_limit_is_set_before_the_libraries_load(monkeypatch):
     script = """
 import sys
-from monitor.cli import cores, main
+from monitor import cli
 assert "numpy" not in sys.modules
-cores.cpu_limit = lambda root: 0.5
-main(["check"], standalone_mode=False)
+cli.cpu_limit = lambda root: 0.5
+cli.main(["check"], standalone_mode=False)
 import torch
 assert torch.get_num_threads() == 1
 """

@@ -57,7 +57,7 @@ def records(db: Database, seqs: Sequence[int], names: Names) -> Iterator[dict[st
             event, scores = events[seq], judgements.get(seq, {})
             findings = {
                 **{name: score.value for name, score in scores.items()},
-                "refusal": bool(facts[seq].refusal),
+                "refusal": facts[seq].refusal,
                 "unsupported": [claim.text for score in scores.values() for claim in score.unsupported],
                 "documents": document_names(event.contexts, event.context_ids),
             }

@@ -4,7 +4,6 @@ What is stored holds no user text. A topic's words, and the value of a key outsi
 the events when they are shown, so they go when those expire or are forgotten.
 """
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -121,9 +120,7 @@ def thinned(seqs: tuple[int, ...]) -> tuple[int, ...]:
 
 def _with_value(db: Database, part: Part) -> Part:
     if part.kind != "topic":
-        stored = (
-            json.loads(each.metadata).get(part.key) for each in browsing.facts(db, part.seqs[0]).values()
-        )
+        stored = (each.metadata.get(part.key) for each in browsing.facts(db, part.seqs[0]).values())
         return replace(part, value=next(map(segment_value, stored), None))
     read = thinned(part.seqs[0]), part.seqs[1]
     queries = {seq: query for seq, query, _ in browsing.openings(db, sum(read, ()), _QUERY_LENGTH)}

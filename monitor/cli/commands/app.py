@@ -5,7 +5,13 @@ import time
 
 import click
 
-from monitor.cli.options import Store, config_option, db_option, json_option, with_store
+from monitor.cli.options import (
+    Store,
+    json_option,
+    with_store,
+)
+from monitor.errors import InputError
+from monitor.times import iso
 
 
 @click.group("app")
@@ -14,8 +20,6 @@ def command() -> None:
 
 
 @command.command("list")
-@config_option
-@db_option
 @json_option
 @with_store
 def list_apps(store: Store, as_json: bool) -> None:
@@ -24,10 +28,9 @@ def list_apps(store: Store, as_json: bool) -> None:
     from rich.text import Text
 
     from monitor.cli.output.tables import new_table
-    from monitor.pipeline.app_places import known_apps, place_holders
+    from monitor.pipeline.app_places import place_holders
     from monitor.store import events
     from monitor.store.intake import apps, counts
-    from monitor.times import iso
 
     db = store.db
     outcomes, holders, refused = counts.by_app(db), place_holders(db), apps.refused(db, time.time())
@@ -38,7 +41,7 @@ def list_apps(store: Store, as_json: bool) -> None:
             "scored": outcomes[app]["scored"] if app in outcomes else 0,
             "newest_event_at": None if (newest := events.newest_time(db, app)) is None else iso(newest),
         }
-        for app in known_apps(db)
+        for app in apps.known(db)
     ]
     if as_json:
         click.echo(json.dumps(rows, indent=2))
@@ -52,18 +55,15 @@ def list_apps(store: Store, as_json: bool) -> None:
 @command.command("remove")
 @click.argument("name")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@config_option
-@db_option
 @with_store
 def remove(store: Store, name: str, yes: bool) -> None:
     """Delete an app's events, labels, baselines and alerts for good, and free its place.
 
     It works while `run` does. If the app sends more events, it starts anew.
     """
-    from monitor.errors import InputError
-    from monitor.pipeline.app_places import check_known, remove_app
+    from monitor.pipeline.app_places import remove_app
 
-    check_known(store.db, name)
+    store.app(name)
     try:
         agreed = yes or click.confirm(f"Delete all that is stored of {name!r}?", err=True)
     except click.Abort:  # No answer can come, as in a script.

@@ -1,13 +1,13 @@
 """`rag-monitor audit`: second opinions on a file, or on a sample of the store."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitor.cli.options import Store, config_option, db_option, json_option, with_store
+from monitor.cli.options import FILE_OR_STDIN, Store, json_option, llm_options, with_store
 from monitor.config import Settings, seconds
 from monitor.config.evaluators import CLASSIFIERS, VERDICT
 
@@ -17,17 +17,8 @@ if TYPE_CHECKING:
 _STORE_SAMPLE = 100
 
 
-def _in_seconds(_context: click.Context, _option: click.Parameter, duration: str | None) -> float | None:
-    try:
-        return None if duration is None else seconds(duration)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command("audit")
-@click.argument(
-    "file", required=False, type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
-)
+@click.argument("file", required=False, type=FILE_OR_STDIN)
 @click.option(
     "--evaluator",
     "names",
@@ -36,8 +27,7 @@ def _in_seconds(_context: click.Context, _option: click.Parameter, duration: str
     help="verdict, rubric, ragas, deepeval, retrieval, match, classifiers, a criterion or one that you "
     "installed. May be repeated.  [default: those in the settings, or else verdict]",
 )
-@click.option("--endpoint", metavar="URL", help="Any OpenAI-compatible one.  [default: evaluators.endpoint]")
-@click.option("--model", metavar="M", help="The model that judges.  [default: evaluators.model]")
+@llm_options
 @click.option(
     "--sample",
     metavar="N",
@@ -49,21 +39,15 @@ def _in_seconds(_context: click.Context, _option: click.Parameter, duration: str
     type=click.Path(dir_okay=False, path_type=Path),
     help="Add every assessment to this JSONL file, and reuse those that it holds.",
 )
-@db_option
 @click.option("--app", help="From the store: this app alone.")
-@click.option(
-    "--since", "period", metavar="24h", callback=_in_seconds, help="From the store: its newest events."
-)
+@click.option("--since", "period", metavar="24h", type=seconds, help="From the store: its newest events.")
 @click.option("--labelled", is_flag=True, help="From the store: events with people's labels, gold included.")
-@config_option
 @json_option
 @with_store
 def command(
     store: Store,
     file: Path | None,
     names: tuple[str, ...],
-    endpoint: str | None,
-    model: str | None,
     sample: int | None,
     details: Path | None,
     app: str | None,
@@ -81,9 +65,8 @@ def command(
     from monitor.evaluators.catalogue import check_names
     from monitor.evaluators.details import DetailsFile
 
-    store = replace(store, flags={"evaluators.endpoint": endpoint, "evaluators.model": model})
     settings = store.settings
-    names = names or settings.evaluators.names or ((VERDICT,) if endpoint else ())
+    names = names or settings.evaluators.names or ((VERDICT,) if store.flags["evaluators.endpoint"] else ())
     if not names:
         raise click.UsageError("give an LLM's --endpoint, or name an evaluator, such as --evaluator match")
     if file and (store.path or app or period or labelled):

@@ -2,13 +2,11 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import Store, config_option, db_option, with_store
+from monitor.cli.options import Store, with_store
 
 
 @click.command()
 @click.argument("destination", type=click.Path(dir_okay=False, path_type=Path))
-@config_option
-@db_option
 @with_store
 def command(store: Store, destination: Path) -> None:
     """Copy the database to DESTINATION, also while the daemon runs."""

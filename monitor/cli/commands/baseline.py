@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from monitor.cli.options import Store, config_option, db_option, json_option, with_store
-from monitor.errors import InputError
+from monitor.cli.options import Store, json_option, read_time, with_store
 
 _app_option = click.option("--app", help="The app.  [default: the only one]")
 _by_option = click.option("--by", "author", help="Who decides this.  [default: your login name]")
@@ -20,8 +19,6 @@ def command() -> None:
 
 
 @command.command("list")
-@config_option
-@db_option
 @json_option
 @with_store
 def list_baselines(store: Store, as_json: bool) -> None:
@@ -49,46 +46,29 @@ def list_baselines(store: Store, as_json: bool) -> None:
 @click.option("--to", "end", metavar="TIME", help="Where it ends, not included.  [default: now]")
 @_app_option
 @_by_option
-@config_option
-@db_option
 @with_store
 def set_period(store: Store, start: str, end: str | None, app: str | None, author: str | None) -> None:
     """Make a period the baseline. Alerts against the old one end."""
-    from monitor.analysis.chosen_baseline import set_baseline, the_app
+    from monitor.analysis.chosen_baseline import set_baseline
     from monitor.cli.output.analysis import baseline_summary
 
     zone = ZoneInfo(store.settings.events.timezone)
-    period = (_time("--from", start, zone), math.inf if end is None else _time("--to", end, zone))
-    app = the_app(store.db, app)
-    baseline = set_baseline(store.db, store.settings.analysis, app, period, author or _login())
+    period = (read_time("--from", start, zone), math.inf if end is None else read_time("--to", end, zone))
+    baseline = set_baseline(store.db, store.settings.analysis, store.app(app), period, author or _login())
     click.echo(f"The baseline of {baseline.app} is now {baseline_summary(baseline)}.")
 
 
 @command.command("accept")
 @_app_option
 @_by_option
-@config_option
-@db_option
 @with_store
 def accept(store: Store, app: str | None, author: str | None) -> None:
     """Accept the traffic since the latest alert began, or else the last day's, as the new normal."""
-    from monitor.analysis.chosen_baseline import accept_baseline, the_app
+    from monitor.analysis.chosen_baseline import accept_baseline
     from monitor.cli.output.analysis import baseline_summary
 
-    baseline = accept_baseline(store.db, store.settings.analysis, the_app(store.db, app), author or _login())
+    baseline = accept_baseline(store.db, store.settings.analysis, store.app(app), author or _login())
     click.echo(f"The baseline of {baseline.app} is now {baseline_summary(baseline)}.")
-
-
-def _time(option: str, text: str, zone: ZoneInfo) -> float:
-    from monitor.events.timestamps import read_timestamp
-
-    try:
-        time = read_timestamp(text, zone)
-    except ValueError as error:
-        raise InputError(f"{option} {text!r}: {error}") from None
-    if time is None:
-        raise InputError(f"{option} is empty: give a time such as 2026-03-02T09:00Z")
-    return time
 
 
 def _login() -> str:

@@ -2,21 +2,20 @@ import asyncio
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from tqdm import tqdm
 
-from monitor.cli.options import config_option, db_option, field_option, since_option, source_option
-from monitor.config import Settings, load_settings, seconds
+from monitor.cli.options import Store, field_option, since_option, source_option, with_store
+from monitor.config import Settings, seconds
 from monitor.config.daemon import NOTIFY_VARIABLE
 from monitor.errors import InputError, MonitorError
 from monitor.events.event import Event, Rejection
 from monitor.judges import gpu
 from monitor.terminal import printable
-from monitor.times import HOUR
+from monitor.times import HOUR, iso
 
 if TYPE_CHECKING:
     from monitor.events.otel.joining import Trace
@@ -27,30 +26,20 @@ _SHORTEST_SPAN_FOR_A_RATE = HOUR
 
 
 @click.command()
-@config_option
 @source_option
-@db_option
 @since_option
 @field_option
 @click.option("--notify", is_flag=True, help=f"Post a test message to {NOTIFY_VARIABLE}.")
-def command(
-    config: Path | None,
-    source: str | None,
-    db: Path | None,
-    since: str | None,
-    fields: dict[str, str],
-    notify: bool,
-) -> None:
+@with_store
+def command(store: Store, notify: bool) -> None:
     """Check the settings, the database and the source, and show how records would be read."""
-    settings = load_settings(
-        config, {"source.url": source, "store.path": db, "source.since": since, **fields}
-    )
+    settings = store.settings
     if settings.judges.device == "cuda" or (settings.judges.device == "auto" and gpu.is_present()):
         from monitor.judges.models.runtime import Runtime
 
         click.echo(f"The judges would run on: {Runtime.choose(settings.judges).device.type}.")
 
-    _check_setup(settings)
+    _check_setup(store)
     _check_delivery(settings, notify=notify)
     if not settings.source.url:
         click.echo("No source is set. Give --source to see how its records would be read.")
@@ -79,14 +68,15 @@ def command(
         raise InputError("none of these records can be read: mend the cause above, or map them in [events]")
 
 
-def _check_setup(settings: Settings) -> None:
+def _check_setup(store: Store) -> None:
     """Fails on what would stop `run` from starting, apart from the source."""
     from monitor.delivery.configured import destinations
     from monitor.judges.card import not_fetched
-    from monitor.store.database import open_database, require_intact, require_sqlite
+    from monitor.store.database import require_intact, require_sqlite
     from monitor.web.auth.tokens import load_tokens
     from monitor.web.views.labelling import check_guidelines
 
+    settings = store.settings
     require_sqlite()
     load_tokens(settings.web)
     destinations(settings)
@@ -95,8 +85,7 @@ def _check_setup(settings: Settings) -> None:
         click.echo(f"Not checked: {missing}, which is no folder and not downloaded. `judge fetch` tries it.")
     click.echo("The other settings are valid." if missing else "The settings are valid.")
     if (path := settings.store.path).exists():
-        with closing(open_database(path)) as db:
-            require_intact(db, path)
+        require_intact(store.db, path)
         click.echo(f"The database {path} passes SQLite's check.")
 
 
@@ -118,8 +107,6 @@ def _check_delivery(settings: Settings, *, notify: bool) -> None:
 
 
 def _fields(parsed: Event | Rejection) -> Iterator[tuple[str, str]]:
-    from monitor.times import iso
-
     if isinstance(parsed, Rejection):
         yield "rejected", parsed.reason
     else:

@@ -4,27 +4,25 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import config_option, listen_option
-from monitor.config import load_settings
+from monitor.cli.options import Store, listen_option, with_settings
 
 
 @click.command()
-@config_option
 @listen_option
 @click.option("--db", type=click.Path(path_type=Path), help="Keep the demo's database, in this new file.")
 @click.option("--stay/--exit", default=None, help="Serve the page after the story.  [default: in a terminal]")
 @click.option(
     "--profile",
+    "judges__profile",
     type=click.Choice(["accurate", "fast"]),
     default="fast",
     show_default=True,
     help="The judges.",
 )
-def command(
-    config: Path | None, listen: str | None, db: Path | None, stay: bool | None, profile: str
-) -> None:
+@with_settings
+def command(store: Store, db: Path | None, stay: bool | None) -> None:
     """Run the whole product on generated traffic, with real models and no broker."""
-    own = load_settings(config, {"web.listen": listen, "judges.profile": profile})
+    own = store.settings
     if db and db.exists():
         raise click.BadParameter(f"{db} exists already, and the demo's events must not mix with yours")
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 import click
 
 from monitor.analysis.cases.lists import Show
-from monitor.cli.options import Store, config_option, db_option, with_store
+from monitor.cli.options import Store, read_time, with_store, writing
 from monitor.config import seconds
 from monitor.errors import InputError
 
@@ -27,17 +27,10 @@ _FORMATS = ("jsonl", "csv", "xlsx")
 _STDOUT = Path("-")
 
 
-def _time(_context: click.Context, _option: click.Parameter, value: str | None) -> float | None:
-    from monitor.events.timestamps import read_timestamp
-
-    if value is None:
-        return None
+def _time(text: str) -> float:
     with suppress(ValueError):
-        return time.time() - seconds(value)
-    try:
-        return read_timestamp(value, UTC)
-    except ValueError:
-        raise click.BadParameter("expected a time such as 2025-03-01T14:00Z, or an age such as 7d") from None
+        return time.time() - seconds(text)
+    return read_time("--since or --until", text, UTC)
 
 
 @click.command("export")
@@ -46,8 +39,8 @@ def _time(_context: click.Context, _option: click.Parameter, value: str | None) 
 @click.option(
     "--gap", "--group", "group", metavar="ID", help="Only this knowledge gap, or other group, by its id."
 )
-@click.option("--since", metavar="TIME", callback=_time, help="From this time in UTC, or this long ago.")
-@click.option("--until", metavar="TIME", callback=_time, help="Up to this time in UTC, or this long ago.")
+@click.option("--since", metavar="TIME", type=_time, help="From this time in UTC, or this long ago.")
+@click.option("--until", metavar="TIME", type=_time, help="Up to this time in UTC, or this long ago.")
 @click.option("--app", help="Only this app.")
 @click.option("--segment", metavar="KEY=VALUE", help="Only this variant, or this value of a metadata key.")
 @click.option("--document", metavar="NAME", help="Only answers for which this document was retrieved.")
@@ -64,8 +57,6 @@ def _time(_context: click.Context, _option: click.Parameter, value: str | None) 
     default="ragas",
     help="Whose names the fields get. `score` and `gate` read all three.  [default: ragas]",
 )
-@config_option
-@db_option
 @with_store
 def command(
     store: Store, file: Path, worst: bool, limit: int | None, form: str | None, fields: "Names", **given: Any
@@ -90,13 +81,8 @@ def command(
             written += 1
             yield row
 
-    try:
-        with click.open_file(file, "wb") as output:
-            output.writelines(encode(rows(), cast("Format", form), fields))
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror}") from None
+    with writing(file), click.open_file(file, "wb") as output:
+        output.writelines(encode(rows(), cast("Format", form), fields))
     if written < min(len(seqs), limit or len(seqs)):
         log.warning("left out %d answers, whose texts have expired or were not kept", len(seqs) - written)
     log.log(logging.INFO if written else logging.WARNING, "exported %d answers", written)
@@ -115,11 +101,8 @@ def _chosen(store: Store, worst: bool, given: dict[str, Any]) -> list[int]:
         raise InputError("a segment is written KEY=VALUE, such as variant=b")
     if filters.since and filters.until and filters.since > filters.until:
         raise InputError("--until is before --since")
-    apps = events.apps(store.db)
-    if filters.app and filters.app not in apps:
-        raise InputError(f"there is no app {filters.app!r} (apps: {', '.join(apps) or 'none yet'})")
-    if filters.app or filters.group or filters.incident is not None:
-        apps = [filters.app]
+    app = filters.app and store.app(filters.app)
+    apps = [app] if app or filters.group or filters.incident is not None else events.apps(store.db)
     selections = [select(store.db, store.settings, app, filters, sys.maxsize - 1) for app in apps]
     scores = {seq: each.scores.get(seq, math.inf) for each in selections for seq in each.seqs}
     return sorted(scores, key=scores.__getitem__)

@@ -1,21 +1,12 @@
 import click
 
-from monitor.cli.options import Store, config_option, db_option, with_store
+from monitor.cli.options import Store, pair, with_store
 from monitor.errors import InputError
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
-    pairs = [(name.strip(), value.strip()) for name, _sign, value in (each.partition("=") for each in given)]
-    if not all(name and value for name, value in pairs):
-        raise click.BadParameter("write KEY=VALUE, such as user_id=42")
-    return pairs
-
-
 @click.command()
-@config_option
-@db_option
 @click.option("--id", "ids", multiple=True, metavar="ID", help="An event's id. May be repeated.")
-@click.option("--metadata", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="May be repeated.")
+@click.option("--metadata", multiple=True, metavar="KEY=VALUE", type=pair, help="May be repeated.")
 @click.option("--app", help="Only in this app.")
 @click.option(
     "--vacuum/--no-vacuum",

@@ -4,18 +4,24 @@ import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, config_option, db_option, json_option, llm_options, with_llm
+from monitor.cli.options import (
+    EXISTING_FILE,
+    FILE_OR_STDIN,
+    Store,
+    json_option,
+    llm_options,
+    with_store,
+)
 
 _SHARE = click.FloatRange(0, 1)
 
 
 @click.command("gate")
-@click.argument(
-    "file", required=False, type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
-)
+@click.argument("file", required=False, type=FILE_OR_STDIN)
 @click.option(
     "--against", type=EXISTING_FILE, help="Earlier answers to FILE's questions. It then needs no labels."
 )
@@ -25,7 +31,12 @@ _SHARE = click.FloatRange(0, 1)
 @click.option(
     "--baseline", type=_SHARE, help="The rate to hold it to.  [default: the target or the baseline]"
 )
-@click.option("--margin", type=float, help="A fall of up to this is none.  [default: analysis.margin]")
+@click.option(
+    "--margin",
+    "analysis__margin",
+    type=float,
+    help="A fall of up to this is none.  [default: analysis.margin]",
+)
 @click.option("--floor", type=_SHARE, help="For the bottom decile of scores.  [default: analysis.floors]")
 @click.option("--strict", is_flag=True, help="Pass only if any fall beyond the margin is ruled out.")
 @click.option(
@@ -35,26 +46,10 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--variant", help="Only this variant.")
 @click.option("--window", help="Of the database.  [default: the longest]")
 @llm_options
-@config_option
-@db_option
 @json_option
+@with_store
 def command(
-    file: Path | None,
-    against: Path | None,
-    gold: Path | None,
-    baseline: float | None,
-    margin: float | None,
-    floor: float | None,
-    strict: bool,
-    dimensions: tuple[str, ...],
-    app: str | None,
-    variant: str | None,
-    window: str | None,
-    endpoint: str | None,
-    model: str | None,
-    config: Path | None,
-    db: Path | None,
-    as_json: bool,
+    store: Store, file: Path | None, against: Path | None, gold: Path | None, as_json: bool, **given: Any
 ) -> None:
     """Exit 0 only if a fall of 10 points is ruled out, in FILE or without one in the database.
 
@@ -65,23 +60,13 @@ def command(
     With --endpoint too, an LLM judges the answers that differ.
     """
     from monitor.analysis.to_json import to_json
-    from monitor.config import load_settings
     from monitor.release.gate import Criteria
     from monitor.release.gate_files import run_gate
     from monitor.release.gate_pairs import run_paired_gate
 
-    if endpoint and not against:
+    if store.flags["evaluators.endpoint"] and not against:
         raise click.UsageError("--endpoint goes with --against: a database has the verdicts that `run` got")
-    settings = with_llm(load_settings(config, {"analysis.margin": margin}), endpoint, model)
-    criteria = Criteria(
-        app=app,
-        variant=variant,
-        dimensions=dimensions,
-        window=window,
-        baseline=baseline,
-        floor=floor,
-        strict=strict,
-    )
+    settings, criteria, db = store.with_verdicts(), Criteria(**given), store.path
     paired = run_paired_gate(settings, criteria, file, against, others=(gold, db)) if against else None
     verdicts = paired.results if paired else run_gate(settings, criteria, file, gold, db)
     passed = all(verdict.passed for verdict in verdicts)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import Store, config_option, db_option, json_option, with_store, write_output
-from monitor.errors import InputError
+from monitor.cli.options import Store, json_option, with_store, write_output
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +22,6 @@ def command() -> None:
 
 @command.command("import")
 @click.argument("file", type=_FILE)
-@config_option
-@db_option
 @click.option("--app", default="default", show_default=True, help="For rows that name no app.")
 @click.option("--annotator", help="Who labelled the rows that name nobody.")
 @click.option("--by-model", is_flag=True, help="A model made these labels, so they never count as gold.")
@@ -82,8 +79,6 @@ def import_labels(
 
 @command.command("export")
 @click.argument("file", type=_FILE, default=_STDIO)
-@config_option
-@db_option
 @click.option("--app", help="Only this app.")
 @click.option("--annotator", help="Who will label: leaves out what they have labelled already.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many events.")
@@ -117,8 +112,6 @@ def export_requests(
 
 
 @command.command("status")
-@config_option
-@db_option
 @click.option("--app", help="Only this app.")
 @click.option(
     "--width",
@@ -152,7 +145,4 @@ def status(store: Store, app: str | None, width: float | None, as_json: bool) ->
 def _apps(store: Store, app: str | None) -> list[str]:
     from monitor.store.labels import known_apps
 
-    known = known_apps(store.db)
-    if app is not None and app not in known:
-        raise InputError(f"there is no app {app!r}: the database has {', '.join(known) or 'none'}")
-    return known if app is None else [app]
+    return known_apps(store.db) if app is None else [store.app(app)]

@@ -10,22 +10,16 @@ import click
 from monitor.cli.options import (
     EXISTING_FILE,
     NEW_FILE,
+    Store,
     check_output,
-    config_option,
     field_option,
     json_option,
+    with_settings,
     write_output,
 )
-from monitor.config import load_settings, seconds
+from monitor.config import seconds
 from monitor.errors import InputError
 from monitor.terminal import printable
-
-
-def _duration(context: click.Context, option: click.Parameter, value: str) -> float:
-    try:
-        return seconds(value)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 @click.command("inspect")
@@ -36,26 +30,28 @@ def _duration(context: click.Context, option: click.Parameter, value: str) -> fl
     "--budget",
     default="10m",
     show_default=True,
-    callback=_duration,
+    type=seconds,
+    metavar="TIME",
     help="The most time to take, after reading.",
 )
 @click.option(
-    "--profile", type=click.Choice(["accurate", "fast"]), help="The judges.  [default: judges.profile]"
+    "--profile",
+    "judges__profile",
+    type=click.Choice(["accurate", "fast"]),
+    help="The judges.  [default: judges.profile]",
 )
 @click.option("--sheet", type=NEW_FILE, help="Only write random events to label, as .xlsx, .csv or .jsonl.")
 @click.option("--labels", type=EXISTING_FILE, help="That sheet, filled in. It turns scores into intervals.")
 @field_option
-@config_option
+@with_settings
 def command(
+    store: Store,
     file: Path,
     html: Path | None,
     as_json: bool,
     budget: float,
-    profile: str | None,
     sheet: Path | None,
     labels: Path | None,
-    fields: dict[str, str],
-    config: Path | None,
 ) -> None:
     """Find incidents, new topics, knowledge gaps and the worst answers in a log.
 
@@ -65,7 +61,7 @@ def command(
         raise click.UsageError("--sheet only writes the sheet: leave out --html, --json and --labels")
     for output in filter(None, (html, sheet)):
         check_output(output, file, labels)
-    settings = load_settings(config, {"judges.profile": profile, **fields})
+    settings, profile = store.settings, store.flags["judges.profile"]
 
     from monitor.cli.output.inspection import print_summary
     from monitor.inspection import wording
@@ -75,16 +71,16 @@ def command(
     from monitor.labels.exporting import writer_for
     from monitor.web.rendering import saved_page
 
-    mapped = [f"--field={name.removeprefix('events.fields.')}={path}" for name, path in fields.items()]
+    mapped = [f"--field={name}={path}" for name, path in store.flags["events.fields"]]
+    config = ["--config", store.config] if store.config else []
 
     def again(*more: object) -> str:
-        given = [*(("--config", config) if config else ()), *(("--profile", profile) if profile else ())]
-        return shlex.join(map(str, ["rag-monitor", "inspect", file, *mapped, *given, *more]))
+        return _command(
+            "inspect", file, *mapped, *config, *(["--profile", profile] if profile else []), *more
+        )
 
     def as_gold(filled: Path) -> str:
-        return shlex.join(
-            map(str, ["rag-monitor", "gold", "import", filled, *(("--config", config) if config else ())])
-        )
+        return _command("gold", "import", filled, *config)
 
     write_sheet = writer_for(sheet) if sheet else None
     found = read_log(file, settings)
@@ -112,11 +108,10 @@ def command(
             again("--sheet", _new_sheet()),
         )
     elif any(each.estimate for app in inspection.apps for each in app.scores):
-        source = shlex.join(map(str, ["--source", file, *mapped, *(("--config", config) if config else ())]))
         step = (
             f"To be told of the next fall, run the daemon. `{as_gold(labels)}` gives it these labels "
             "as reference gold, and this shows how it reads",
-            f"rag-monitor check {source}",
+            _command("check", "--source", file, *mapped, *config),
         )
     else:
         step = f"Label the rest of {labels}, and run this again", again("--labels", labels)
@@ -128,6 +123,10 @@ def command(
         values = {"inspection": inspection, "says": wording, "step": step, "analysis": settings.analysis}
         write_output(html, saved_page("inspection.html", **values))
         click.echo(f"The report is in {html}.", err=True)
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["rag-monitor", *map(str, words)])
 
 
 def _new_sheet() -> Path:

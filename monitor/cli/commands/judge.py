@@ -2,16 +2,13 @@
 
 import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, Store, config_option, db_option, json_option, with_store
-from monitor.config import load_settings
+from monitor.cli.options import EXISTING_FILE, Store, json_option, with_settings, with_store, writing
 from monitor.errors import InputError
 from monitor.events.event import DIMENSIONS
 
@@ -27,15 +24,15 @@ def command() -> None:
 
 
 @command.command()
-@config_option
-def fetch(config: Path | None) -> None:
+@with_settings
+def fetch(store: Store) -> None:
     """Download the judges' models, and print where they are.
 
     For a machine with no network, copy the cache that holds them and set HF_HUB_CACHE to the copy.
     """
     from monitor.judges.card import prefetch
 
-    for folder in prefetch(load_settings(config).judges):
+    for folder in prefetch(store.settings.judges):
         click.echo(folder)
 
 
@@ -53,8 +50,6 @@ def fetch(config: Path | None) -> None:
 @click.option("--model", help="A FLAN-T5 model, or the endpoint's.  [default: google/flan-t5-base]")
 @click.option("--endpoint", help="An OpenAI-compatible URL to write with. The passages are sent to it.")
 @_seed_option
-@db_option
-@config_option
 @with_store
 def synth(
     store: Store,
@@ -73,7 +68,9 @@ def synth(
     from monitor.store.judges import stored_contexts
     from monitor.training.synthetic import corpus as corpora
 
-    store = replace(store, flags={"evaluators.endpoint": endpoint, "evaluators.model": endpoint and model})
+    store = replace(
+        store, flags={**store.flags, "evaluators.endpoint": endpoint, "evaluators.model": endpoint and model}
+    )
     settings = store.settings
     if out.exists():
         raise InputError(f"{out} exists: remove it, or name another with --out")
@@ -85,7 +82,8 @@ def synth(
     from monitor.training.synthetic.writers import LOCAL_MODEL, EndpointWriter, LocalWriter
 
     shots = read_shots(examples) if examples else ()
-    with _writing(out.parent):
+    with writing(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
         writer = (
             EndpointWriter(settings.evaluators)
             if endpoint
@@ -115,8 +113,6 @@ def synth(
 )
 @click.option("--no-verdicts", is_flag=True, help="Leave out the LLM's stored verdicts.")
 @_seed_option
-@db_option
-@config_option
 @with_store
 def train(
     store: Store,
@@ -147,7 +143,8 @@ def train(
     from monitor.training.finetune import Recipe
     from monitor.training.train import train_custom
 
-    with _writing(settings.judges.folder):
+    with writing(settings.judges.folder):
+        settings.judges.folder.mkdir(parents=True, exist_ok=True)
         for each in labelled:
             click.echo(
                 train_custom(each, events, Recipe(learning_rate, accumulation, seed), epochs, settings.judges)
@@ -160,8 +157,6 @@ def train(
 @click.option("--data", type=EXISTING_FILE, help="Labelled events to use in place of the database's gold.")
 @_seed_option
 @json_option
-@db_option
-@config_option
 @with_store
 def evaluate(
     store: Store, judges: tuple[str, ...], dimension: str | None, data: Path | None, seed: int, as_json: bool
@@ -188,8 +183,6 @@ def evaluate(
 @command.command()
 @click.argument("judges", nargs=-1, required=True)
 @_dimension_option
-@db_option
-@config_option
 @with_store
 def promote(store: Store, judges: tuple[str, ...], dimension: str | None) -> None:
     """Rescore the gold, the baseline and the windows with JUDGES, then make them the active ones.
@@ -209,8 +202,6 @@ def promote(store: Store, judges: tuple[str, ...], dimension: str | None) -> Non
 
 @command.command()
 @click.argument("dimension", type=click.Choice(DIMENSIONS))
-@db_option
-@config_option
 @with_store
 def rollback(store: Store, dimension: str) -> None:
     """Bring back the judge before the active one."""
@@ -224,8 +215,6 @@ def rollback(store: Store, dimension: str) -> None:
 
 @command.command()
 @json_option
-@db_option
-@config_option
 @with_store
 def status(store: Store, as_json: bool) -> None:
     """Show the active judges, and whether it is time to retrain."""
@@ -240,15 +229,6 @@ def status(store: Store, as_json: bool) -> None:
         click.echo(json.dumps(rows, indent=2))
     else:
         print_standings(found)
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 
 
 def _with_dimensions(sources: tuple[str, ...], dimension: str | None) -> list[tuple[str, str]]:

@@ -2,7 +2,7 @@ import json
 
 import click
 
-from monitor.cli.options import Store, config_option, db_option, json_option, with_store
+from monitor.cli.options import Store, json_option, with_store
 from monitor.terminal import printable
 
 _app_option = click.option("--app", help="Only this app's.")
@@ -21,8 +21,6 @@ def command() -> None:
 
 
 @command.command("list")
-@config_option
-@db_option
 @_app_option
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="How many to show.")
 @json_option
@@ -48,8 +46,6 @@ def list_rejects(store: Store, app: str | None, limit: int, as_json: bool) -> No
 
 
 @command.command()
-@config_option
-@db_option
 @_app_option
 @with_store
 def retry(store: Store, app: str | None) -> None:

@@ -10,8 +10,6 @@ from monitor.cli.options import (
     NEW_FILE,
     Store,
     check_output,
-    config_option,
-    db_option,
     json_option,
     with_store,
     write_output,
@@ -23,8 +21,6 @@ _LONGEST_PERIOD = 45 * DAY  # With the period before, that is all the hourly sum
 
 
 @click.command("report")
-@config_option
-@db_option
 @json_option
 @click.option("--html", type=NEW_FILE, help="Instead, write a period's report as one HTML file.")
 @click.option("--since", metavar="7d", help="The length of that period.  [default: 7d]")

@@ -7,20 +7,23 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import config_option, field_option, llm_options, with_llm
-from monitor.config import load_settings
+from monitor.cli.options import (
+    FILE_OR_STDIN,
+    Store,
+    field_option,
+    llm_options,
+    with_settings,
+)
 
 log = logging.getLogger(__name__)
 
 
 @click.command("score")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument("file", type=FILE_OR_STDIN)
 @field_option
 @llm_options
-@config_option
-def command(
-    file: Path, fields: dict[str, str], endpoint: str | None, model: str | None, config: Path | None
-) -> None:
+@with_settings
+def command(store: Store, file: Path) -> None:
     """Score each record of a file, with no database.
 
     FILE is JSONL, JSON, CSV, TSV, xlsx or Parquet, and - is standard input. Prints a JSON line for each.
@@ -28,7 +31,7 @@ def command(
     from monitor.events.files.reader import read_events
     from monitor.scoring import scored_lines
 
-    settings = with_llm(load_settings(config, fields), endpoint, model)
+    settings = store.with_verdicts()
     counts: Counter[str] = Counter()
     records = read_events(file, settings.events, strict_labels=False)
     for line in scored_lines(records, settings):

@@ -1,39 +1,28 @@
 from importlib import import_module
-from pathlib import Path
 
 import click
 
-from monitor.cli.options import config_option
-from monitor.config import load_settings
+from monitor.cli.options import Store, since_option, with_settings
 from monitor.errors import InputError
 
 
 @click.command()
-@config_option
-@click.option("--source", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC].  [default: source.url]")
-@click.option("--scores-topic", metavar="TOPIC", help="Where to publish.  [default: worker.scores_topic]")
-@click.option("--group", metavar="NAME", help="The consumer group.  [default: worker.group]")
+@click.option("--source", "source__url", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC].")
 @click.option(
-    "--since", metavar="7d|earliest|latest", help="Where a new group starts.  [default: source.since]"
+    "--scores-topic",
+    "worker__scores_topic",
+    metavar="TOPIC",
+    help="Where to publish.  [default: worker.scores_topic]",
 )
-@click.option("--listen", metavar="HOST:PORT", help="Where to serve /metrics.  [default: worker.listen]")
-def command(
-    config: Path | None,
-    source: str | None,
-    scores_topic: str | None,
-    group: str | None,
-    since: str | None,
-    listen: str | None,
-) -> None:
+@click.option("--group", "worker__group", metavar="NAME", help="The consumer group.  [default: worker.group]")
+@since_option
+@click.option(
+    "--listen", "worker__listen", metavar="HOST:PORT", help="For /metrics.  [default: worker.listen]"
+)
+@with_settings
+def command(store: Store) -> None:
     """Score a share of a Kafka topic, for one `run` to aggregate."""
-    flags = {
-        "source.url": source,
-        "source.since": since,
-        "worker.scores_topic": scores_topic,
-        "worker.group": group,
-        "worker.listen": listen,
-    }
-    settings = load_settings(config, flags)
+    settings = store.settings
     try:
         import_module("faust")
     except ModuleNotFoundError:

@@ -5,16 +5,30 @@ from collections.abc import Callable, Collection, Mapping
 
 from sqlite_utils import Database
 
-from monitor.store import state
+from monitor.errors import NotFoundError
+from monitor.store import events, labels, state
 from monitor.store.database import transaction
 from monitor.store.intake import counts
-from monitor.times import WEEK
+from monitor.times import WEEK, clock
 
 _REFUSED = "refused_apps"
 _MOST_REFUSED = 20
 _EVENTS_AT_ONCE = 2_000
 # What may wait for an app's events, or be retried. It outlasts the app's place.
 _WAITING = ("labels", "rejects", "spans", "early_feedback")
+
+
+def known(db: Database) -> list[str]:
+    return sorted({*events.apps(db), *counts.by_app(db), *labels.known_apps(db), *refused(db, clock.now())})
+
+
+def named(db: Database, app: str | None) -> str:
+    """The app, if the database knows it. With None, the only one that has events."""
+    names = events.apps(db) if app is None else known(db)
+    if app in names or (app is None and len(names) == 1):
+        return app or names[0]
+    problem = "name an app with --app" if app is None else f"there is no app {app!r}"
+    raise NotFoundError(f"{problem}: the database has {', '.join(names) or 'no events'}")
 
 
 def with_events(db: Database, apps: Collection[str]) -> set[str]:

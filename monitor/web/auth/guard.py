@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from monitor.errors import InputError, MonitorError
+from monitor.errors import InputError, MonitorError, NotFoundError
 from monitor.events.values import TooLargeError
 from monitor.store.damage import damage_report
 from monitor.web import otlp
@@ -67,7 +67,7 @@ def _status_and_message(request: web.Request, error: Exception) -> tuple[int, st
         case TooLargeError():
             return 413, f"the body is too large, as {error}"
         case InputError():
-            return 400, str(error)
+            return 404 if isinstance(error, NotFoundError) else 400, str(error)
         case QueueFullError():
             return 429, f"nothing was stored, as {error}: send it again later"
         case MonitorError() | sqlite3.OperationalError():

@@ -27,7 +27,7 @@ from monitor.web.auth.person import annotator_name
 from monitor.web.labelling.naming import Visit, usual_spellings, with_name
 from monitor.web.rendering import link, page, redirect
 from monitor.web.routes import BACKEND, Routes
-from monitor.web.views.labelling import desk, questions
+from monitor.web.views.labelling import questions, queue_of
 from monitor.web.views.parameters import Number, Parameters
 from monitor.web.views.progress import progress
 from monitor.web.views.scope import Scope, run_view
@@ -74,7 +74,7 @@ async def download(visit: Visit) -> web.Response:
 @with_name
 async def give_back(visit: Visit) -> web.Response:
     def release(db: Database, scope: Scope, _: Parameters) -> None:
-        desk(db, scope, visit.annotator).return_sheet()
+        queue_of(db, scope, visit.annotator).return_sheet()
 
     scope, _ = await run_view(visit.request, release, visit.asked(Parameters))
     return redirect(link("/label/sheet", app=scope.app))
@@ -119,7 +119,7 @@ async def undo(visit: Visit) -> web.Response:
 
 
 def _screen(db: Database, scope: Scope, asked: Parameters, annotator: str) -> dict[str, Any]:
-    own = desk(db, scope, annotator)
+    own = queue_of(db, scope, annotator)
     return {
         "free": sum(not each.held for each in own.waiting()),
         "leased": len(own.leased(in_sheet=True)),
@@ -130,7 +130,7 @@ def _screen(db: Database, scope: Scope, asked: Parameters, annotator: str) -> di
 
 
 def _sheet(db: Database, scope: Scope, asked: DownloadParameters, annotator: str) -> Sheet:
-    if not (seqs := desk(db, scope, annotator).fill_sheet(asked.rows)):
+    if not (seqs := queue_of(db, scope, annotator).fill_sheet(asked.rows)):
         raise InputError("no event waits for your label: draw more on the queue's page")
     return Sheet(events_in_order(db, seqs), annotator, questions(db, scope, asked))
 

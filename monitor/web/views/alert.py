@@ -10,7 +10,7 @@ from monitor.analysis.results import Alert, AlertState
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.web.views.answers import AnswersParameters
-from monitor.web.views.incidents import Evidence, with_answers, with_evidence
+from monitor.web.views.incidents import IncidentDetails, with_answers, with_evidence
 from monitor.web.views.parameters import Number, PersonParameters, Text
 from monitor.web.views.scope import Scope
 
@@ -25,7 +25,7 @@ class AlertParameters(PersonParameters):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class AlertReport(Evidence):
+class AlertReport(IncidentDetails):
     name: str
     about_pipeline: bool  # True for ingest alerts and for unknown names, such as the Prometheus rules'.
     alert: Alert | None  # None if it has never fired.

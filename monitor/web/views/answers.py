@@ -1,17 +1,17 @@
 """The worst answers of a period, and single events."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import Field
 from sqlite_utils import Database
 
 from monitor.analysis.cases.export import Format, Names, records
 from monitor.analysis.cases.selection import EVENTS_READ, Filters, Selection, select
+from monitor.errors import NotFoundError
 from monitor.evaluators.contract import Verdict
 from monitor.events.event import Event, Turn
 from monitor.judges.judgement import Score
@@ -19,10 +19,8 @@ from monitor.store import browsing, labels, texts, verdicts
 from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
 from monitor.store.browsing import GivenLabel
-from monitor.store.intake import reported
 from monitor.store.labelling import comments
 from monitor.times import Period
-from monitor.web.auth.access import RefusalError
 from monitor.web.views.parameters import Number, PersonParameters, Text, Time
 from monitor.web.views.scope import Scope
 
@@ -62,21 +60,8 @@ class Texts:
         return cls(*(getattr(event, field.name) for field in fields(cls)))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Answer:
-    app: str
-    id: str
-    timestamp: float
-    status: str
-    variant: str | None
-    trace_id: str | None
-    conversation_id: str | None
-    metadata: Mapping[str, Any]
-    retrieval_status: str
-    refusal: bool
-    feedback: float | None
-    latency: float | None
-    cost: float | None
+@dataclass(frozen=True, kw_only=True)
+class Answer(browsing.Facts):
     texts: Texts | None  # None once they have expired, or if they were never stored.
     scores: Mapping[str, Score]
     verdict: Verdict | None = None
@@ -126,7 +111,7 @@ def exported_answers(db: Database, scope: Scope, asked: ExportParameters) -> lis
 def one_event(db: Database, scope: Scope, asked: EventParameters) -> Answer:
     target = labels.find_target(db, scope.app, asked.id, "traffic")
     if not target or not (found := _answers(db, [target.seq], scope.votes_hidden(db, scope.app))):
-        raise RefusalError(404, "no event of this app has that id: it may have expired, or been forgotten")
+        raise NotFoundError("no event of this app has that id: it may have expired, or been forgotten")
     return found[target.seq]
 
 
@@ -143,28 +128,11 @@ def _selected(
 
 def _answers(db: Database, seqs: Sequence[int], hidden: set[int]) -> dict[int, Answer]:
     """The events that are still stored, in the order given. The `hidden` ones lack what others said."""
-    facts, events, scores = (
-        browsing.facts(db, seqs),
-        texts.load_events(db, seqs),
-        browsing.judgements(db, seqs),
-    )
-    feedback, latency, cost = (reported.of_events(db, seqs, figure) for figure in get_args(reported.Figure))
-    said = verdicts.of_events(db, seqs)
+    facts, events = browsing.facts(db, seqs), texts.load_events(db, seqs)
+    scores, said = browsing.judgements(db, seqs), verdicts.of_events(db, seqs)
     return {
         seq: Answer(
-            app=row.app,
-            id=row.id,
-            timestamp=row.timestamp,
-            status=row.status,
-            variant=row.variant,
-            trace_id=row.trace_id,
-            conversation_id=row.conversation_id,
-            metadata=json.loads(row.metadata),
-            retrieval_status=row.retrieval_status,
-            refusal=bool(row.refusal),
-            feedback=feedback.get(seq),
-            latency=latency.get(seq),
-            cost=cost.get(seq),
+            **vars(row),
             texts=Texts.of(events[seq]) if seq in events else None,
             scores=scores.get(seq, {}),
             labels=[

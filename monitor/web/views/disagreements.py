@@ -13,7 +13,7 @@ from monitor.store.database import transaction
 from monitor.store.labelling import comments
 from monitor.web.auth.access import RefusalError
 from monitor.web.views.answers import Texts
-from monitor.web.views.labelling import CommentParameters, desk, event_number, label_value
+from monitor.web.views.labelling import CommentParameters, event_number, label_value, queue_of
 from monitor.web.views.parameters import Number, PersonParameters, Text
 from monitor.web.views.scope import Scope
 
@@ -52,7 +52,7 @@ class Disagreements:
 
 def disagreements(db: Database, scope: Scope, asked: DisagreementParameters, annotator: str) -> Disagreements:
     ballots = Ballots(db, scope.app, dimensions(settings=scope.settings))
-    disputed, to_label = ballots.disputed(), desk(db, scope, annotator).still_to_label()
+    disputed, to_label = ballots.disputed(), queue_of(db, scope, annotator).still_to_label()
     visible = [seq for seq in disputed if seq not in to_label]
     shown = visible[asked.offset : asked.offset + EVENTS_SHOWN]
     events = events_in_order(db, shown)
@@ -85,7 +85,7 @@ def give_ruling(
     value = label_value(asked.value)
     with transaction(db):
         seq = event_number(db, scope, asked)
-        if seq in desk(db, scope, annotator).still_to_label():
+        if seq in queue_of(db, scope, annotator).still_to_label():
             raise RefusalError(409, "this event waits for your own label: give that first")
         standing = Ballots(db, scope.app, [asked.dimension]).ruling(asked.dimension, seq)
         is_unseen = standing and asked.replaces not in ("", standing.signature)

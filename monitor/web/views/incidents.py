@@ -14,10 +14,9 @@ from monitor.analysis.diagnosis.trend import Release, releases, trend
 from monitor.analysis.incidents import find_incident, incidents_of, period_of
 from monitor.analysis.results import Alert
 from monitor.config import seconds
-from monitor.errors import InputError
+from monitor.errors import NotFoundError
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
 from monitor.store import events
-from monitor.web.auth.access import RefusalError
 from monitor.web.views.answers import Answer, AnswersParameters, worst_answers
 from monitor.web.views.parameters import Number, Parameters, PersonParameters
 from monitor.web.views.scope import Scope
@@ -31,7 +30,7 @@ class IncidentParameters(PersonParameters):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Evidence:
+class IncidentDetails:
     diagnosis: Diagnosis | None = None
     trend: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     releases: list[Release] = field(default_factory=list)
@@ -41,11 +40,11 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class IncidentReport(Evidence):
+class IncidentReport(IncidentDetails):
     incident: Explained
 
 
-Report = TypeVar("Report", bound=Evidence)
+Report = TypeVar("Report", bound=IncidentDetails)
 
 
 def latest_incidents(
@@ -58,12 +57,9 @@ def latest_incidents(
 
 
 def incident_report(db: Database, scope: Scope, asked: IncidentParameters) -> IncidentReport:
-    try:
-        (incident,) = explained(db, scope.settings, [find_incident(db, scope.settings.analysis, asked.id)])
-    except InputError as error:
-        raise RefusalError(404, str(error)) from None
+    (incident,) = explained(db, scope.settings, [find_incident(db, scope.settings.analysis, asked.id)])
     if asked.app not in ("", incident.app):
-        raise RefusalError(404, f"incident {asked.id} is of another app")
+        raise NotFoundError(f"incident {asked.id} is of another app")
     scope = replace(scope, app=incident.app)
     report = IncidentReport(incident=incident)
     report = with_evidence(db, scope, report, incident.lead, incident)

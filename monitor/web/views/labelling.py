@@ -9,13 +9,12 @@ from sqlite_utils import Database
 
 from monitor.config import Settings
 from monitor.config.analysis import Guideline
-from monitor.errors import InputError
+from monitor.errors import InputError, NotFoundError
 from monitor.events.labels import definitions
 from monitor.events.redaction import Redactor
 from monitor.labels.dimensions import dimensions
-from monitor.labels.serving import Desk
+from monitor.labels.serving import AnnotatorQueue
 from monitor.store import labels, texts
-from monitor.web.auth.access import RefusalError
 from monitor.web.views.answers import EventParameters, Texts
 from monitor.web.views.parameters import Number, Parameters, PersonParameters
 from monitor.web.views.scope import Scope
@@ -54,7 +53,7 @@ class Queue:
 
 
 def queue(db: Database, scope: Scope, asked: QueueParameters, annotator: str) -> Queue:
-    served = desk(db, scope, annotator).serve(skip=asked.skip, first=asked.first)
+    served = queue_of(db, scope, annotator).serve(skip=asked.skip, first=asked.first)
     events = texts.load_events(db, [] if served.seq is None else [served.seq])
     requests = (Request(number=seq, app=e.app, id=e.id, texts=Texts.of(e)) for seq, e in events.items())
     return Queue(
@@ -67,8 +66,8 @@ def queue(db: Database, scope: Scope, asked: QueueParameters, annotator: str) ->
     )
 
 
-def desk(db: Database, scope: Scope, annotator: str) -> Desk:
-    return Desk(db, scope.settings.labels, scope.app, annotator)
+def queue_of(db: Database, scope: Scope, annotator: str) -> AnnotatorQueue:
+    return AnnotatorQueue(db, scope.settings.labels, scope.app, annotator)
 
 
 def questions(_: Database, scope: Scope, __: Parameters) -> dict[str, str]:
@@ -79,7 +78,7 @@ def questions(_: Database, scope: Scope, __: Parameters) -> dict[str, str]:
 
 def event_number(db: Database, scope: Scope, asked: EventParameters) -> int:
     if not (target := labels.find_target(db, scope.app, asked.id, "traffic")):
-        raise RefusalError(404, "that event has expired or been forgotten, so the labels were not stored")
+        raise NotFoundError("that event has expired or been forgotten, so the labels were not stored")
     return target.seq
 
 

@@ -12,7 +12,7 @@ from monitor.analysis.snapshot import Snapshot, load_snapshot
 from monitor.config import Settings
 from monitor.events.event import DEFAULT_APP
 from monitor.labels.dimensions import dimensions
-from monitor.labels.serving import Desk
+from monitor.labels.serving import AnnotatorQueue
 from monitor.store import events
 from monitor.web.auth.access import RefusalError
 from monitor.web.auth.person import Viewer, viewer_of
@@ -36,8 +36,8 @@ class Scope:
         """The app's events whose votes the viewer must not see, as they have yet to give their own."""
         if not self.viewer:
             return set()
-        desk = Desk(db, self.settings.labels, app, self.viewer.annotator)
-        return desk.still_to_label() if self.viewer.is_named else desk.leased(in_sheet=False)
+        own = AnnotatorQueue(db, self.settings.labels, app, self.viewer.annotator)
+        return own.still_to_label() if self.viewer.is_named else own.leased(in_sheet=False)
 
     @property
     def states(self) -> list[AlertState]:
