@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from dev.simulated import judge
-from monitor.analysis.estimates.estimator import Evidence, Subject, against_gold, corrected, uncorrected
+from monitor.analysis.estimates.estimator import Correction, Subject, against_gold, corrected, uncorrected
 from monitor.config.analysis import AnalysisSettings
 from monitor.release.gate import Criteria, verdict
 from monitor.release.gate_pairs import compare_runs
@@ -91,7 +91,7 @@ def gold_passes(trials, count, rate, *, auroc, shape="spread", gold_rows=300, la
     for _ in range(trials):
         gold, file = _rows(rng, gold_rows, BEFORE, auroc, shape), _rows(rng, count, rate, auroc, shape)
         if labelled:
-            evidence = Evidence(file, ScoreSums.of(np.empty(0), np.empty(0)), "live")
+            evidence = Correction(file, ScoreSums.of(np.empty(0), np.empty(0)), "live")
         else:
             evidence = against_gold(gold, ScoreSums.of(file.scores, file.weights), 1.0, None)
         estimate, normal = corrected(raw, evidence, SETTINGS, 1.0), labels_only_rate(gold, SETTINGS.alpha)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlite_utils import Database
 
-from monitor.analysis.estimates.estimator import Evidence, Subject, against_gold, corrected, uncorrected
+from monitor.analysis.estimates.estimator import Correction, Subject, against_gold, corrected, uncorrected
 from monitor.analysis.estimates.label_arrays import clusters_of, load_book
 from monitor.analysis.results import ALL_TRAFFIC
 from monitor.analysis.snapshot import load_snapshot
@@ -204,7 +204,7 @@ class _FileGate:
         estimate = uncorrected(subject, total, refusal_rate, settings)
         estimate = replace(estimate, labels=len(own.labels), labels_needed=max(0, needed - len(own.labels)))
         if len(own.labels) >= needed:
-            estimate = corrected(estimate, Evidence(own, rest, "live"), settings, effect)
+            estimate = corrected(estimate, Correction(own, rest, "live"), settings, effect)
         elif reference and has_reference and estimate.events:
             traffic = ScoreSums.of(own.scores, own.weights) if rest.empty else rest
             estimate = corrected(estimate, against_gold(reference, traffic, effect, None), settings, effect)

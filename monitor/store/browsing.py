@@ -58,10 +58,11 @@ def latest_seqs(db: Database, app: str, period: tuple[float, float], limit: int)
 def facts(db: Database, seqs: Sequence[int]) -> dict[int, Facts]:
     columns = ", ".join(field.name for field in fields(Facts))
     rows = db.query(f"SELECT {columns} FROM events WHERE seq IN {_SEQS}", {"seqs": json.dumps(seqs)})
-    decoded = (
-        row | {"metadata": json.loads(row["metadata"]), "refusal": bool(row["refusal"])} for row in rows
-    )
-    return {row["seq"]: Facts(**row) for row in decoded}
+    found = {}
+    for row in rows:
+        row.update(metadata=json.loads(row["metadata"]), refusal=bool(row["refusal"]))
+        found[row["seq"]] = Facts(**row)
+    return found
 
 
 def score_values(db: Database, seqs: Sequence[int], dimension: str) -> dict[int, float]:

@@ -37,7 +37,7 @@ _LEAST_COVERED, _LEAST_COVERED_AFTER_CHANGE = 0.5, 0.9
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class Correction:
     """Labels to correct the judge by, and the scores that they correct."""
 
     gold: Labelled
@@ -78,14 +78,14 @@ def uncorrected(
     )
 
 
-def against_gold(gold: Labelled, traffic: ScoreSums, design_effect: float, change: str | None) -> Evidence:
-    """Evidence from labels on other traffic. It is stale after a `change`, or if the scores differ."""
+def against_gold(gold: Labelled, traffic: ScoreSums, design_effect: float, change: str | None) -> Correction:
+    """A correction by labels on other traffic. It is stale after a `change`, or if the scores differ."""
     reason = change or (_SCORES_DIFFER if scores_differ(gold, traffic, design_effect) else None)
-    return Evidence(gold, traffic, "stale" if reason else "reference", reason)
+    return Correction(gold, traffic, "stale" if reason else "reference", reason)
 
 
 def corrected(
-    raw: Estimate, evidence: Evidence, settings: AnalysisSettings, design_effect: float
+    raw: Estimate, evidence: Correction, settings: AnalysisSettings, design_effect: float
 ) -> Estimate:
     gold, traffic, alpha = evidence.gold, evidence.traffic, settings.alpha
     stale = evidence.basis == "stale"
@@ -178,7 +178,7 @@ class Estimator:
         gold, rest = live_terms(sample, span_starts, span_tallies)
         if covered >= _LEAST_COVERED and not reason:
             live = replace(raw, labelled_span=(float(span[0]), float(span[1])))
-            return corrected(live, Evidence(gold, rest, "live"), self.settings, design_effect)
+            return corrected(live, Correction(gold, rest, "live"), self.settings, design_effect)
         raw = replace(raw, labels_needed=max(1, math.ceil(self.settings.min_labels * (1 - covered))))
         evidence = against_gold(gold, tally.sums_of(whole), design_effect, reason)
         return corrected(raw, evidence, self.settings, design_effect)
