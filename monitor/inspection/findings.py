@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sqlite_utils import Database
@@ -12,6 +12,7 @@ from sqlite_utils import Database
 from monitor.analysis.diagnosis.trend import Release, releases
 from monitor.analysis.results import AppBaseline
 from monitor.config import Settings, seconds
+from monitor.inspection.differences import Differences, differences
 from monitor.inspection.judging import Scored
 from monitor.inspection.sheet import Votes, rate
 from monitor.stats.rates import RateEstimate
@@ -25,6 +26,7 @@ from monitor.web.views.scope import Scope, load_scope
 _MOST_POINTS, _EVENTS_A_POINT = 30, 25
 _MOST_VARIANTS, _MOST_INCIDENTS, _WORST_SHOWN = 10, 10, 5
 _BAD = 0.5
+LARGE_FALL = 0.1  # In a mean score. A log that could hide one is not called steady.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +65,11 @@ class AppFindings:
     scope: Scope
     events: int
     refusal_rate: float
-    baseline: AppBaseline | None  # Without one, no fall could have been seen.
+    baseline: AppBaseline | None  # Without one, there can be no incident.
     scores: list[Scores]
     releases: list[Release]
     incidents: list[IncidentReport]  # Oldest first.
+    differences: Differences
     drift: dict[str, Any]
     documents: Documents
     worst: dict[str, list[Answer]]  # By dimension.
@@ -75,8 +78,15 @@ class AppFindings:
     def topics(self) -> list[dict[str, Any]]:
         return list(self.drift["topics"]) if self.drift["status"] == "drifted" else []
 
+    @property
+    def status(self) -> Literal["fell", "steady", "unknown"]:
+        if self.incidents or self.differences.found:
+            return "fell"
+        return "steady" if self.differences.visible <= LARGE_FALL else "unknown"
+
 
 def app_findings(db: Database, settings: Settings, scored: Sequence[Scored], votes: Votes) -> AppFindings:
+    """`scored` is in the order of time, and of the file where times are equal."""
     app = scored[0].event.app
     scope, asked = load_scope(db, settings, app), Parameters(app=app)
     scores = [_scores(scored, name, votes, settings) for name in scope.dimensions]
@@ -90,6 +100,7 @@ def app_findings(db: Database, settings: Settings, scored: Sequence[Scored], vot
         scores=list(filter(None, scores)),
         releases=releases(db, app, int(seconds(settings.analysis.step))),
         incidents=[incident_report(db, scope, IncidentParameters(id=each.id)) for each in incidents],
+        differences=differences(scored, scope.dimensions),
         drift=findings.drift(db, scope, asked),
         documents=documents(db, scope, DocumentsParameters()),
         worst={name: _worst(db, scope, name) for name in scope.dimensions},
@@ -100,7 +111,7 @@ def _scores(scored: Sequence[Scored], dimension: str, votes: Votes, settings: Se
     judged = [(each.event, value) for each in scored if (value := each.value(dimension)) is not None]
     if not judged:
         return None
-    in_time = np.array(sorted((event.timestamp, value) for event, value in judged))
+    in_time = np.array([(event.timestamp, value) for event, value in judged])
     points = np.array_split(in_time, max(1, min(_MOST_POINTS, len(judged) // _EVENTS_A_POINT)))
     variants = Counter(event.variant for event, _ in judged if event.variant).most_common(_MOST_VARIANTS)
     labels, estimate = rate(scored, votes, dimension, settings)

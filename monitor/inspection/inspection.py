@@ -40,6 +40,7 @@ def inspect(found: Log, settings: Settings, budget: float, votes: Votes) -> Insp
     deadline = time.monotonic() + budget
     sample = _of_busiest_apps(found, settings)
     judges, scored, tried = _judge(sample, settings, deadline, needed=votes)
+    scored.sort(key=lambda each: (each.event.timestamp, each.number))
     by_app = [[each for each in scored if each.event.app == app] for app in found.apps]
     with tempfile.TemporaryDirectory(prefix="rag-monitor-inspect-") as folder:
         analysed = replay(scored, judges, settings, Path(folder, "inspect.db"))
@@ -80,11 +81,12 @@ def inspection_json(inspection: Inspection, next_step: str) -> dict[str, Any]:
         "without_contexts": found.without_contexts,
         "apps": [
             {"app": app.scope.app, "scored": app.events, "refusal_rate": app.refusal_rate}
-            | {"has_baseline": bool(app.baseline), "drift": app.drift["status"]}
+            | {"has_baseline": bool(app.baseline), "drift": app.drift["status"], "status": app.status}
             for app in apps
         ],
         "scores": of_each_app([app.scores for app in apps]),
         "incidents": of_each_app([[report.incident for report in app.incidents] for app in apps]),
+        "differences": of_each_app([app.differences.found for app in apps]),
         "topics": _without("group", of_each_app([drift_json({"topics": a.topics})["topics"] for a in apps])),
         "gaps": _without("id", of_each_app([app.documents.gaps for app in apps])),
         "unfaithful_documents": _without("group", of_each_app([app.documents.unfaithful for app in apps])),

@@ -1,4 +1,4 @@
-"""Runs the daemon over events that are scored already, in the order of their times."""
+"""Runs the daemon over events that are scored already, and sorted by time."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ class _Replay(Source):
     def __init__(self, scored: Sequence[Scored], judges: Judges) -> None:
         self.versions, self.embedding_version = judges.versions, judges.embedding_version
         self.device = judges.device
-        self._waiting = sorted((each.event for each in scored), key=lambda event: event.timestamp)
+        self._waiting = [each.event for each in scored]
         self._judgements = {(each.event.app, each.event.id): each.judgement for each in scored}
 
     async def read(self, limit: int) -> Chunk:
@@ -56,7 +56,7 @@ def replay(scored: Sequence[Scored], judges: Judges, own: Settings, database: Pa
 
 
 def _scaled(own: Settings, scored: Sequence[Scored], database: Path) -> Settings:
-    """What the user has not set is fitted to the size of the sample. No evaluator runs, so no text leaves."""
+    """Settings at their defaults are fitted to the sample's size. No evaluator runs, so no text leaves."""
     part = max(Counter(each.event.app for each in scored).values()) // _PARTS
     analysis = {"baseline_events": max(_SMALLEST_BASELINE, min(own.analysis.baseline_events, part))}
     drift = {"window_size": max(FEWEST_QUERIES, min(own.drift.window_size, part)), "max_age": "520w"}
@@ -66,7 +66,7 @@ def _scaled(own: Settings, scored: Sequence[Scored], database: Path) -> Settings
             "source": {"max_apps": own.source.max_apps},
             "store": {"path": database},
             "queue": {"batch_size": 500, "flush_after": "1ms"},
-            "analysis": analysis | own.analysis.model_dump(exclude_unset=True),
-            "drift": drift | own.drift.model_dump(exclude_unset=True),
+            "analysis": analysis | own.analysis.model_dump(exclude_defaults=True),
+            "drift": drift | own.drift.model_dump(exclude_defaults=True),
         }
     )

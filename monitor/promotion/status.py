@@ -1,20 +1,22 @@
 """Whether each active judge is due for retraining. It does not import torch."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
+import numpy as np
 from sqlite_utils import Database
 
 from monitor.events.event import DIMENSIONS
+from monitor.stats.classification import Bootstrap, Interval, auroc
+from monitor.stats.rates import Labelled, RateEstimate, labels_only_rate
 from monitor.store import events, judges, labels
 from monitor.store.judges import Term
-from monitor.times import DAY
+from monitor.store.labels import Vote
 
-_LEAST_ACCURACY = 0.85
-_FEWEST_LABELS = 50  # With fewer, no accuracy is reported.
-_FEWEST_TO_TRAIN = 200
-_LASTING_DRIFT_DAYS = 7
-_QUARTER_DAYS = 91
+_LEAST_ACCURACY, _LEAST_AUROC = 0.85, 0.7
+_FEWEST_LABELS, _FEWEST_OF_A_KIND = 50, 10  # With fewer, there is no accuracy, and no AUROC.
+_RECENT_LABELS = 300  # Tested by themselves too, as years of older ones would hide a decline.
+_MOST_LABELS = 3_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,36 +28,25 @@ class Standing:
     since: float
     gold_rows: int
     accuracy: float | None  # At a score of 0.5, on gold that it was not trained on.
-    retrain: list[str]
+    retrain: list[str]  # The evidence that it does badly.
+    does_well: bool  # The gold shows this too. With neither, it cannot tell.
 
 
-def standings(db: Database, now: float) -> list[Standing]:
-    drifting = [
-        f"the queries of {app} have drifted for {days:.0f} days"
-        for app, days in judges.days_of_drift(db).items()
-        if days >= _LASTING_DRIFT_DAYS
-    ]
-    return [_standing(db, history, drifting, now) for d in DIMENSIONS if (history := judges.terms(db, d))]
+def standings(db: Database) -> list[Standing]:
+    return [_standing(db, history) for d in DIMENSIONS if (history := judges.terms(db, d))]
 
 
-def _standing(db: Database, history: list[Term], drifting: list[str], now: float) -> Standing:
+def _standing(db: Database, history: list[Term]) -> Standing:
     term = history[-1]
     since = min(each.started_at for each in history if each.judge_version == term.judge_version)
     votes = [vote for app in events.apps(db) for vote in labels.votes(db, app, term.dimension)]
-    right = [
-        (vote.score >= 0.5) == vote.value
-        for vote in votes
-        if vote.score is not None and vote.value != labels.TIE and not vote.trained_on
-    ]
-    accuracy = fmean(right) if len(right) >= _FEWEST_LABELS else None
-    gold_then, days = sum(vote.labelled_at <= since for vote in votes), (now - since) / DAY
-    retrain = []
-    if accuracy is not None and accuracy < _LEAST_ACCURACY:
-        retrain.append(f"its accuracy on gold is under {_LEAST_ACCURACY:.0%}")
-    if len(votes) >= max(2 * gold_then, _FEWEST_TO_TRAIN):
-        retrain.append(f"gold has grown from {gold_then} to {len(votes)} rows")
-    if days >= _QUARTER_DAYS:
-        retrain.append(f"it has been active for {days:.0f} days")
+    usable = [v for v in votes if v.score is not None and v.value != labels.TIE and not v.trained_on]
+    usable = sorted(usable, key=lambda vote: vote.timestamp)[-_MOST_LABELS:]
+    accuracy, ranking = _measures(usable)
+    retrain = list(_faults(accuracy, ranking, "gold"))
+    if not retrain and len(usable) > _RECENT_LABELS:
+        retrain += _faults(*_measures(usable[-_RECENT_LABELS:]), f"the newest {_RECENT_LABELS} gold rows")
+    well = accuracy and ranking and accuracy.low >= _LEAST_ACCURACY and ranking.low >= _LEAST_AUROC
     return Standing(
         term.dimension,
         term.judge_version,
@@ -63,6 +54,27 @@ def _standing(db: Database, history: list[Term], drifting: list[str], now: float
         term.reason,
         since,
         len(votes),
-        accuracy,
-        retrain + drifting,
+        accuracy.value if accuracy else None,
+        retrain,
+        bool(well and not retrain),
     )
+
+
+def _measures(votes: Sequence[Vote]) -> tuple[RateEstimate | None, Interval | None]:
+    """The accuracy and the AUROC, each with its 95% interval."""
+    if len(votes) < _FEWEST_LABELS:
+        return None, None
+    truth, scores = np.array([(vote.value, vote.score) for vote in votes], dtype=np.float64).T
+    questions = [str(vote.query_hash) for vote in votes]
+    right = Labelled(1.0 * ((scores >= 0.5) == truth), scores, np.ones(len(votes)), np.array(questions))
+    both_kinds = min(truth.sum(), (1 - truth).sum()) >= _FEWEST_OF_A_KIND
+    ranking = Bootstrap(truth, questions).interval(auroc, scores) if both_kinds else None
+    return labels_only_rate(right, 0.05), ranking
+
+
+def _faults(accuracy: RateEstimate | None, ranking: Interval | None, rows: str) -> Iterator[str]:
+    if accuracy and accuracy.high < _LEAST_ACCURACY:
+        yield f"its accuracy on {rows} is at most {accuracy.high:.1%}, which is under {_LEAST_ACCURACY:.0%}"
+    # A judge that passes everything is accurate too, where most answers are good.
+    if ranking and ranking.high < _LEAST_AUROC:
+        yield f"it hardly tells good answers from bad on {rows}, with an AUROC of {ranking.value:.2f}"

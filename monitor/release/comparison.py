@@ -13,6 +13,7 @@ from monitor.analysis.segments import segments_of
 from monitor.config import Settings
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
+from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.labels.dimensions import dimensions
 from monitor.stats import tally
 from monitor.stats.comparison import (
@@ -77,6 +78,7 @@ def compare_variants(
             raise InputError(f"the app {app!r} has no scored events of the variant {name!r}: it has {known}")
     segments = [next(segments_of(rollups.rows_of(db, [found[name].first_seq])[0], ())) for name in (a, b)]
     versions = scores.active_versions(db)
+    rates = {name: found[name].refusal_rate for name in (a, b)}
     compared, spans = [], []
     for dimension in dimensions(settings=settings):
         book = load_book(
@@ -84,16 +86,19 @@ def compare_variants(
         )
         events = [variants.scored_events(db, app, name, dimension, start) for name in (a, b)]
         samples = [returned_sample(book.drawn.scored(segment)) for segment in segments]
-        compared.append(_compare(dimension, events, samples, settings.analysis))
+        compared.append(_compare(dimension, events, samples, rates[b] - rates[a], settings.analysis))
         if all(map(len, events)):
             spans = [(each[:, 0].min(), each[:, 0].max()) for each in events]
-    rates = {name: found[name].refusal_rate for name in (a, b)}
     warnings = tuple(_warnings(spans, rates[b] - rates[a]))
     return Comparison(app, a, b, settings.analysis.alpha, rates, tuple(compared), warnings)
 
 
 def _compare(
-    dimension: str, events: Sequence[Floats], samples: Sequence[LabelArrays], settings: AnalysisSettings
+    dimension: str,
+    events: Sequence[Floats],
+    samples: Sequence[LabelArrays],
+    refusal_gap: float,
+    settings: AnalysisSettings,
 ) -> DimensionComparison:
     sides, arms = [], []
     for rows, sample in zip(events, samples, strict=True):
@@ -103,7 +108,8 @@ def _compare(
         arms.append(arm)
     difference = rate_difference(arms[0], arms[1], settings.alpha) if arms[0] and arms[1] else None
     test = compare_scores(events[0][:, 1], events[1][:, 1], events[0][:, 2], events[1][:, 2])
-    return DimensionComparison(dimension, _verdict(difference), difference, sides[0], sides[1], test)
+    verdict = _verdict(difference, refusal_gap if dimension == ANSWER_FAITHFULNESS else 0.0)
+    return DimensionComparison(dimension, verdict, difference, sides[0], sides[1], test)
 
 
 def _arm(events: Floats, sample: LabelArrays) -> Arm:
@@ -125,10 +131,13 @@ def _arm(events: Floats, sample: LabelArrays) -> Arm:
     return Arm(*live_terms(sample, starts, tallies), tally.design_effect(tallies.sum(axis=0)))
 
 
-def _verdict(difference: Difference | None) -> Winner:
+def _verdict(difference: Difference | None, refusal_gap: float) -> Winner:
+    """Refusing hard questions raises faithfulness, so a lead must exceed the winner's further refusals."""
     if difference is None:
         return "too few labels"
-    return "b is better" if difference.low > 0 else "b is worse" if difference.high < 0 else "undecided"
+    if difference.low > max(0.0, refusal_gap):
+        return "b is better"
+    return "b is worse" if difference.high < min(0.0, refusal_gap) else "undecided"
 
 
 def _warnings(spans: Sequence[tuple[float, float]], refusal_gap: float) -> Iterator[str]:
@@ -138,4 +147,4 @@ def _warnings(spans: Sequence[tuple[float, float]], refusal_gap: float) -> Itera
         if whole > HOUR and min(ends) - max(starts) < _LEAST_OVERLAP * whole:
             yield "the variants ran at different times, so their traffic may differ too: see --since"
     if abs(refusal_gap) > _REFUSAL_GAP:
-        yield "the variants refuse at different rates, and faithfulness covers only the questions answered"
+        yield "the variants refuse at different rates, so a lead in faithfulness must exceed that gap"

@@ -15,13 +15,13 @@ from monitor.analysis.wording import describe
 from monitor.config import Settings, seconds
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
-from monitor.events.event import DEFAULT_APP
+from monitor.events.event import ANSWER_FAITHFULNESS, DEFAULT_APP
 from monitor.labels.dimensions import dimensions
 from monitor.stats.rates import RateEstimate, normal_quantile
 from monitor.store import events, labels
 from monitor.times import iso
 
-Cause = Literal["regressed", "bottom_decile", "stale", "missing", "inconclusive", "strict"]
+Cause = Literal["regressed", "refusals", "bottom_decile", "stale", "missing", "inconclusive", "strict"]
 
 _BEYOND_MARGIN = 0.08  # A pass rules out a fall of the margin and this: 10 points by default.
 _GROWTHS = [1.2**power for power in range(1, 23)]  # How many times more data might be asked for.
@@ -117,6 +117,13 @@ def inconclusive(
             "inconclusive", f"{doubt}. {enough} {unit}, in place of {count:,}, should settle it{otherwise}."
         )
     ]
+
+
+def more_refusals(dimension: str, now: float | None, usual: float | None, margin: float) -> list[Failure]:
+    """Faithfulness covers only the questions that were answered, so refusing the hard ones would raise it."""
+    if dimension != ANSWER_FAITHFULNESS or now is None or usual is None or rules_out(usual - now, margin):
+        return []
+    return [Failure("refusals", f"it refuses {now:.1%} of the questions, and the baseline {usual:.1%}")]
 
 
 def verdict(
@@ -225,6 +232,8 @@ def _stored_verdict(
     ]
     if estimate:
         found += [Failure("stale", reason) for reason in _outdated(db, estimate)]
+        if usual := snapshot.baseline(app):
+            found += more_refusals(dimension, estimate.refusal_rate, usual.refusal_rate, settings.margin)
     normal = stored_normal(snapshot, app, dimension)
     return verdict(app, dimension, estimate, normal, criteria, settings, found=found)
 

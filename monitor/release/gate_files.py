@@ -24,7 +24,7 @@ from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judges
 from monitor.judges.start import load_judges
 from monitor.judges.text.answers import read_answer
-from monitor.release.gate import Criteria, GateResult, gate_store, stored_normal, verdict
+from monitor.release.gate import Criteria, GateResult, gate_store, more_refusals, stored_normal, verdict
 from monitor.stats.rates import Floats, Labelled, ScoreSums, labels_only_rate, variance_of_mean
 from monitor.stats.tally import tally
 from monitor.store import scores
@@ -58,8 +58,8 @@ def run_gate(
         raise InputError(
             "there are no events" + " of that app or variant" * bool(criteria.app or criteria.variant)
         )
-    reference = [] if gold is None else [event for event in read_all(gold, settings) if event.labels]
-    if gold is not None and not reference:
+    reference = [] if gold is None else read_all(gold, settings)
+    if gold is not None and not any(event.labels for event in reference):
         raise InputError(f"the gold has no labels: put 1 or 0 under {', '.join(DIMENSIONS)}")
     if db is None:
         return list(_FileGate(settings, criteria, None).verdicts(events, reference))
@@ -167,6 +167,8 @@ class _FileGate:
         for app in apps:
             own = [event for event in events if event.app == app]
             own_gold = [event for event in gold if event.app == app or len(apps) == 1]
+            # A refusal has no label for faithfulness, and shows how often the baseline refuses.
+            own_gold = [event for event in own_gold if event.labels or read_answer(event.answer).refusal]
             labelled = {name for event in (*own, *own_gold) for name in event.labels}
             if self._snapshot:
                 labelled |= {
@@ -211,7 +213,10 @@ class _FileGate:
         normal = stored_normal(self._snapshot, app, dimension) if self._snapshot else None
         if reference and has_reference and (gold.events or not normal):
             normal = labels_only_rate(reference, settings.alpha)
-        return verdict(app, dimension, estimate, normal, self._criteria, settings)
+        baseline = self._snapshot.baseline(app) if self._snapshot else None
+        usual = float(gold.refused.mean()) if gold.events else baseline.refusal_rate if baseline else None
+        found = more_refusals(dimension, float(scored.refused.mean()), usual, settings.margin)
+        return verdict(app, dimension, estimate, normal, self._criteria, settings, found=found)
 
     def _stored_labels(self, app: str, dimension: str, version: str) -> Labelled | None:
         active = scores.active_versions(self._db).get(dimension) if self._db else None

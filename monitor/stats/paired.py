@@ -14,7 +14,7 @@ from monitor.stats.rates import Floats, variance_of_mean
 WEAK_JUDGE = 0.4
 FAIR_LLM = 0.6  # That of an LLM that finds 70% of bad answers, and passes 90% of good ones.
 
-_PASS_MARK, _LOW_SCORES = 0.6, 0.2
+_PASS_MARK, _LOW_SCORES = 0.6, 0.25
 _LEAST_UNIT = 0.05
 _NO_SPREAD = 1e-12
 
@@ -88,7 +88,8 @@ def _turned(old: Floats, new: Floats, usual: Floats) -> Floats:
     are 0.6 and 0.2, unless the usual scores crowd together or near 1.
     """
     spread = float(usual.std())
-    mark = max(_PASS_MARK, min(float(np.quantile(usual, _LOW_SCORES)), 1 - 1.5 * spread))
+    highest = 1 - 10 * spread**2  # It comes down to the pass mark at a spread of 0.2.
+    mark = max(_PASS_MARK, min(float(np.quantile(usual, _LOW_SCORES)), highest))
     unit = max(_LEAST_UNIT, min(spread, (1 - mark) / 2))
     moved = (np.minimum(new, mark) - np.minimum(old, mark)) / unit
     turned: Floats = np.sign(moved) * np.clip(np.abs(moved) - 0.5, 0, 1)

@@ -21,8 +21,8 @@ from monitor.times import DAY
 # A day is left out while it has fewer labels than this and most of its draw is still waiting.
 _LABELS_FOR_A_DAY = 5
 _NEGLIGIBLE_SCORE_GAP = 0.002
-# Room for a judge that errs otherwise than it did on the gold, set on RAGTruth's training split.
-_REFERENCE_ROOM, _STALE_ROOM = 0.05, 0.15
+# Room for a judge that errs otherwise than it did on the gold, checked on RAGTruth's training split.
+_REFERENCE_ROOM, _STALE_ROOM = 0.05, 0.2
 # In standard deviations of the scores: 5 points of the rate for a judge of AUROC 0.8, and 2 for a sharp one.
 _MATERIAL_SCORE_GAP = 0.06
 _Z_IF_LOWER, _Z_IF_HIGHER = 1.96, 2.8  # Lower scores may hide a regression, so they need less proof.

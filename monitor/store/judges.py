@@ -92,15 +92,6 @@ def end_rescoring(db: Database, dimension: str) -> None:
     db.execute("DELETE FROM rescorings WHERE dimension = ?", [dimension])
 
 
-def days_of_drift(db: Database) -> dict[str, float]:
-    """How long, in event time, each app's open drift alert has lasted."""
-    rows = db.execute(
-        """SELECT app, (time - min(started_at)) / 86400 FROM alerts JOIN analysis_cursors USING (app)
-        WHERE name = 'RagQueryDrift' AND ended_at IS NULL GROUP BY app"""
-    )
-    return dict(rows)
-
-
 def traffic_between(db: Database, app: str, start: float, end: float) -> Period:
     where = "AND app = ? AND timestamp BETWEEN ? AND ?"
     sampled = "coalesce((SELECT probability FROM text_samples AS s WHERE s.seq = events.seq), 1)"

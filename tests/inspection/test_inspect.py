@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import re
 import shlex
 import tomllib
 from contextlib import closing
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
-from dev.harness import lines, record
+from dev.harness import ROOT, lines, record
 from monitor.demo.story import tell
 from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS
 from monitor.inspection import judging, reading
@@ -75,6 +76,25 @@ def test_a_healthy_log_has_no_incident(cli, judged, events):
     findings = found(cli, save_csv("log.csv", judged(traffic((events, USUAL)))))
     assert (findings["incidents"], findings["topics"]) == ([], [])
     assert findings["apps"][0]["has_baseline"] == (events > 3)
+    assert findings["apps"][0]["status"] == ("steady" if events == 900 else "unknown")
+
+
+def test_a_bad_release_is_named_in_a_short_log_also_beside_the_shipped_settings(cli, judged):
+    records = judged(traffic((60, USUAL), (60, replace(USUAL, hallucinated=0.6, variant="v2"))))
+    findings = found(cli, save_csv("log.csv", records))
+    (difference,) = (each for each in findings["differences"] if each["of_variants"])
+    assert (difference["dimension"], difference["lower"]["variant"]) == (ANSWER_FAITHFULNESS, "v2")
+    assert findings["apps"][0]["status"] == "fell"
+    Path("config.toml").write_bytes((ROOT / "config.toml").read_bytes())
+    assert found(cli, "log.csv") == findings
+
+
+def test_an_undated_log_keeps_its_order_and_shows_its_fall(cli, judged):
+    records = judged(traffic((300, USUAL), (300, replace(USUAL, hallucinated=0.9))))
+    Path("log.jsonl").write_bytes(lines(json.dumps(each | {"timestamp": None}).encode() for each in records))
+    said = " ".join(cli("inspect", "log.jsonl").stdout.split())
+    assert re.search(r"Answer faithfulness fell from 0\.8\d to 0\.[12]\d, from event [23]\d\d of", said)
+    assert re.search(r"Answer faithfulness 0\.\d\d [▆▇█]{10}.*?[▁▂▃]{10} ", said)
 
 
 def test_a_log_as_people_save_it_gives_the_same_findings(cli, judged):
@@ -141,7 +161,8 @@ def test_long_variant_names_are_whole_at_80_columns(cli, judged):
     names = [f"prompt-2026-03-01-{style}-with-citations" for style in ("brief", "formal", "warm", "plain")]
     Path("log.jsonl").write_bytes(lines(record(n, variant=names[n % 4]) for n in range(8)))
     said = cli("inspect", "log.jsonl", env={"COLUMNS": "80"}).stdout
-    assert [line.split() for line in said.splitlines() if "prompt" in line] == [
+    assert "Too few events to compare these variants" in said
+    assert [line.split() for line in said.splitlines() if "prompt" in line and "0.90" in line] == [
         [name, *["0.90"] * 3] for name in sorted(names)
     ]
 

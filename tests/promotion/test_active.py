@@ -1,11 +1,12 @@
 import json
 import random
 import time
-from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dev import simulated
 from dev.harness import lines
 from monitor.config.judges import JudgeSettings
 from monitor.config.settings import Settings
@@ -16,11 +17,10 @@ from monitor.judges.card import fingerprint
 from monitor.judges.judgement import Score
 from monitor.promotion.active import judges_for, load_candidate, promote, roll_back
 from monitor.promotion.rescoring import JudgeCandidate, OvertakenError, Rescoring
-from monitor.promotion.status import standings
 from monitor.store import judges, labels, retention, scores, state
 from monitor.store.analysis import baselines
 from monitor.training.datasets import gold_events, training_events
-from tests.fakes import FakeJudges, make_event, store_scored
+from tests.fakes import make_event, store_scored
 from tests.judges.tiny import save_tiny_model
 
 pytestmark = pytest.mark.slow
@@ -208,22 +208,29 @@ def test_training_spares_gold_and_takes_picked_labels(db):
     assert len(gold_events(db, ANSWER_FAITHFULNESS)) == 120
 
 
-def test_status_says_when_to_retrain(db):
-    gold(db, 100)
+@pytest.mark.parametrize(
+    ("rows", "advice"),
+    [
+        ([(250, 0.9, 1), (26, 0.1, 0), (4, 0.9, 0), (20, 0.1, 1)], "It does well"),
+        ([(300, None, 1)], "More labels would show"),
+        ([(41, 0.9, 1), (9, 0.1, 1)], "More labels would show"),
+        ([(140, 0.9, 1), (60, 0.1, 1)], "Retrain: its accuracy on gold"),
+        ([(180, 0.9, 1), (20, 0.9, 0)], "Retrain: it hardly tells good answers from bad"),
+        ([(400, 0.9, 1), (220, 0.1, 0), (80, 0.1, 1)], "Retrain: its accuracy on the newest 300"),
+    ],
+)
+def test_status_advises_retraining_only_on_evidence_that_the_judge_does_badly(db, db_path, cli, rows, advice):
+    store_scored(db, [make_event()])
     promote(db, candidate("fake-2", lambda events: [Score(0.9)] * len(events)), SETTINGS)
-    (fresh,) = standings(db, now=judges.terms(db, ANSWER_FAITHFULNESS)[-1].started_at)
-    assert (fresh.accuracy, fresh.retrain) == (1, [])
-
-    later = [make_event() for _ in range(100)]
-    store_scored(db, later, kind="gold", judges=FakeJudges("fake-2"))
-    label(db, later, 0, now=fresh.since + 1, kind="gold")
-    db["analysis_cursors"].insert({"app": "default", "time": 9 * DAY, "seq": 0})
-    drift = {"name": "RagQueryDrift", "app": "default", "segment": "", "measure": "", "onset": 0}
-    db["alerts"].insert(drift | {"started_at": DAY})
-    (worn,) = standings(db, now=fresh.since + 100 * DAY)
-    assert replace(worn, retrain=[]) == replace(fresh, accuracy=0.5, gold_rows=200)
-    for reason, words in zip(worn.retrain, ["85%", "100 to 200", "100 days", "drifted for 8"], strict=True):
-        assert words in reason
+    counts, given, truth = zip(*rows, strict=True)
+    given, truth = (np.repeat(np.array(each, float), counts)[:, None].repeat(3, 1) for each in (given, truth))
+    numbers, never = np.arange(len(given)), np.zeros(len(given), bool)
+    seqs = simulated.store_traffic(
+        db, simulated.Traffic(numbers, numbers, truth, given, never, never), kind="gold"
+    )
+    simulated.store_labels(db, seqs, truth, kind="gold", dimensions=[ANSWER_FAITHFULNESS])
+    said = cli("judge", "status", "--db", db_path).stdout
+    assert advice in said
 
 
 def test_past_retention_a_baseline_keeps_the_texts_of_its_sample_alone(db, monkeypatch):

@@ -57,6 +57,15 @@ def test_more_labels_on_a_bad_day_do_not_count_for_more(db, compare):
     assert [faithful[side]["rate"]["value"] for side in "ab"] == pytest.approx([0.75, 0.75], abs=0.04)
 
 
+@pytest.mark.slow
+def test_a_variant_does_not_win_by_refusing_more(db, compare):
+    serve(db, "a", 0.7)
+    serve(db, "b", 0.95)
+    store_scored(db, [make_event(variant="b", timestamp=1.0, metadata={"refusal": True}) for _ in range(400)])
+    faithful = json.loads(compare("a", "b", "--json").stdout)["dimensions"][1]
+    assert (faithful["difference"]["low"] > 0, faithful["verdict"]) == (True, "undecided")
+
+
 def test_warns_of_other_times_and_of_refusals_and_since_sets_the_start(db, compare):
     serve(db, "a", 0.9, count=30, day=20_000)
     serve(db, "a", 0.9, count=100, day=20_002)

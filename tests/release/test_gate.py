@@ -87,6 +87,14 @@ def test_repeats_of_a_few_questions_are_no_evidence_against_a_fall(gate):
     assert gate(write("run.jsonl", records(10, 0.9, labelled=0) * 50), "--gold", gold) == ["inconclusive"]
 
 
+def test_refusing_the_hard_questions_does_not_pass(gate):
+    refusal = {"query": "Why?", "answer": "Sorry, I could not find that.", "scores": {FAITHFULNESS: 0.7}}
+    run = write("run.jsonl", [*records(400, 0.9, labelled=400), *[refusal] * 200])
+    gold = records(300, 0.9, labelled=300)
+    assert gate(run, "--gold", write("gold.jsonl", gold)) == ["refusals"]
+    assert gate(run, "--gold", write("gold.jsonl", [*gold, *[refusal] * 150])) == []
+
+
 def test_with_nothing_to_hold_it_to_there_is_no_pass(gate):
     run = write("run.jsonl", records(200, 0.3, labelled=200))
     assert (gate(run), gate(run, "--floor", 0.01)) == (["missing"], [])

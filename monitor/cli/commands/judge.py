@@ -1,7 +1,6 @@
 """`rag-monitor judge`: make, test and change the judges."""
 
 import json
-import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -221,7 +220,7 @@ def status(store: Store, as_json: bool) -> None:
     from monitor.cli.output.training import print_standings
     from monitor.promotion.status import standings
 
-    found = standings(store.db, time.time())
+    found = standings(store.db)
     if as_json:
         rows = [
             asdict(each) | {"since": datetime.fromtimestamp(each.since, UTC).isoformat()} for each in found

@@ -47,7 +47,7 @@ def _quoted(text: str) -> str:
 
 
 def _incidents(app: AppFindings) -> Iterator[RenderableType]:
-    yield _text(wording.verdict(app), "bold red" if app.incidents else "bold")
+    yield _text(wording.verdict(app), "bold red" if app.status == "fell" else "bold")
     for incident in (report.incident for report in app.incidents):
         ended = incident.fall_ended_at
         end = (
@@ -55,6 +55,7 @@ def _incidents(app: AppFindings) -> Iterator[RenderableType]:
         )
         yield _text(f"  {sentence(f'{what_fell(incident)} at {moment(incident.began_at)}; {end}')}")
         yield _text(f"    {blame(incident)}")
+    yield from (_text(f"  {line}") for line in wording.comparisons(app))
     yield ""
 
 

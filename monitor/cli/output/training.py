@@ -55,7 +55,12 @@ def print_standings(standings: Sequence["Standing"]) -> None:
         )
         console.print(f"{judge.dimension}: {judge.version} ({judge.source}), since {since}: {judge.reason}")
         console.print(f"  {judge.gold_rows} gold rows, {accuracy}")
-        console.print(f"  Retrain: {'; '.join(judge.retrain)}." if judge.retrain else "  No need to retrain.")
+        if judge.retrain:
+            console.print(f"  Retrain: {'; '.join(judge.retrain)}.")
+        else:
+            console.print(
+                "  It does well on gold." if judge.does_well else "  More labels would show how well it does."
+            )
 
 
 def _console() -> Console:
