@@ -58,9 +58,14 @@ class TraceJoiner:
     def overdue(
         self, db: Database, now: float, behind: Collection[str] | None, *, final: bool
     ) -> list[Record]:
-        """Returns timed-out traces. `behind` names the lagging streams; None if the source is down."""
-        if behind is not None and (released := self._released(now, behind)):
-            return released
+        """Traces whose wait is over. `behind` names the lagging streams; None if the source is down."""
+        due = self._timed_out(db, now, behind, final=final)
+        due += [] if behind is None else self._released(now, behind)
+        return list({record.id: record for record in due}.values())
+
+    def _timed_out(
+        self, db: Database, now: float, behind: Collection[str] | None, *, final: bool
+    ) -> list[Record]:
         received_before = ended_before = math.inf
         if not final:
             if behind is None:

@@ -83,7 +83,7 @@ def _apps(db: Database) -> list[str]:
 def _with_metadata(db: Database, name: str, value: str, app: str | None) -> set[tuple[str, str]]:
     """`name` is a key, or a dotted path into nested metadata. A list matches if it holds the value.
 
-    Tables and pandas may have padded the value, or written 42 as 42.0."""
+    A table may have the key in capitals or the value padded, and pandas writes 42 as 42.0."""
     rows = db.execute(
         """
         SELECT app, id FROM (
@@ -95,7 +95,8 @@ def _with_metadata(db: Database, name: str, value: str, app: str | None) -> set[
             SELECT 1 FROM json_tree(stored.metadata) AS node
             WHERE (trim(node.atom) IN (:value, :value || '.0')
                    OR node.type = :value AND node.type IN ('true', 'false'))
-              AND replace(iif(typeof(node.key) = 'integer', node.path, node.fullkey), '"', '') = '$.' || :name
+              AND replace(iif(typeof(node.key) = 'integer', node.path, node.fullkey), '"', '')
+                  = ('$.' || :name) COLLATE NOCASE
         )
         """,
         {"name": name, "value": value, "app": app},

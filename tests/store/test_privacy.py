@@ -211,7 +211,7 @@ def test_forget_says_that_it_cannot_find_a_masked_value(store):
 
 @pytest.mark.parametrize(("stored", "given"), [(4711.0, "4711"), ("4711 ", "4711"), (True, "true")])
 def test_forget_finds_a_value_however_it_was_written(store, stored, given):
-    store_scored(store.db, [make_event(metadata={"user": each}) for each in (stored, 47110, False)])
+    store_scored(store.db, [make_event(metadata={"User": each}) for each in (stored, 47110, False)])
     assert "Erased 1 events" in store.cli("forget", "--db", store.path, "--metadata", f"user={given}").stdout
 
 
