@@ -77,9 +77,9 @@ class BaselineKeeper:
 
     def grow(self, now: float, limit: float) -> None:
         """Extends a provisional baseline up to `limit`. It lags, so that detectors see a change first."""
-        if not self.baseline:
-            return
         state = self._state
+        if not self.baseline or any(each.unwatched_since for each in state.judge_changes.values()):
+            return  # It could take in a fall that no detector can see now.
         changed = set()
         period = (self.baseline.start, self.baseline.end)
         if self.baseline.provisional and (end := self._grown_end(period, now, limit)):

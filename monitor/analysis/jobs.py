@@ -1,7 +1,6 @@
 """The jobs that a step can do for one app. Each returns whether it was due, and none writes to the store."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,7 +48,7 @@ class AppAnalysis:
         self.state = AnalysisState.from_rows(self.rows)
         self._publisher = Publisher()
         self._goal, self._began_at, self._settled_seq = Goal(-math.inf), cursor.time, 0
-        self._moved_at, self._finished = time.monotonic(), False
+        self._moved_at, self._finished = clock.now(), False
         self._repeats = RepeatFinder(self._round)
         if math.isfinite(cursor.time):
             start = cursor._replace(time=floor_to(cursor.time, self._round))
@@ -198,12 +197,12 @@ class AppAnalysis:
         closes_a_step, step.cursor = floor_to(end, width) > step.now, step.cursor._replace(time=end)
         if rows or closes_a_step:
             self._observe(step, self._add(step, rows, self._repeats))
-        state.last_contexts, self._moved_at = self._repeats.last_contexts, time.monotonic()
+        state.last_contexts, self._moved_at = self._repeats.last_contexts, clock.now()
         return True
 
     def _close_open_step(self, step: Step) -> bool:
         """Checks the last step of a log, or of an app gone quiet, which else waits for the next event."""
-        goal, waited = self._goal, time.monotonic() - self._moved_at
+        goal, waited = self._goal, clock.now() - self._moved_at
         quiet = goal.live and not goal.backlog and waited > step.rollups.step
         if self._finished or not (goal.final or quiet):
             return False

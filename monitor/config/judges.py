@@ -63,7 +63,7 @@ class JudgeSettings(Section):
     """Results that each judge remembers, at about 200 bytes each, so that repeats cost nothing."""
 
     rescore_events: int = Field(default=1000, ge=100)
-    """About how many events of the baseline, and of each window, a new judge scores before it takes over."""
+    """About how many events of the baseline, and of each window, a new judge rescores."""
 
     folder: Path = Path("judges")
     """Where `judge train` puts the judges that it makes."""

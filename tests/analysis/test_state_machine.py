@@ -1,11 +1,12 @@
-"""Drives the store and the analysis through a random history. STATE_MACHINE_RUNS=200 makes it longer."""
+"""Drives the daemon's loops through a random history. STATE_MACHINE_RUNS=200 makes it longer."""
 
 import json
 import os
 import random
 import tempfile
-import time
+from collections import Counter
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,24 +17,19 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from dev.harness import record
 from dev.simulated import DAY, HOUR, MONDAY
-from monitor.analysis.engine import Engine
-from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
-from monitor.judges.judgement import Score
+from monitor.config.alert_types import ALERT_TYPES
 from monitor.labels.record import record_labels
-from monitor.pipeline.admission import Admission
-from monitor.pipeline.outcomes import Outcome, store_outcomes
+from monitor.pipeline.app_places import remove_app
 from monitor.pipeline.retry_rejects import retry_rejects
-from monitor.pipeline.watermark import Watermark
-from monitor.promotion.rescoring import JudgeCandidate, rescore_history
-from monitor.sources.source import Chunk, Record
-from monitor.store import retention, scores
-from monitor.store.database import open_database, transaction
+from monitor.store import retention
+from monitor.store.analysis import outbox
 from monitor.store.forgetting import forget
-from monitor.store.intake import counts, queue
+from monitor.store.intake import counts
 from monitor.store.labels import Label
+from monitor.times import clock
+from tests.analysis.process import Process
 from tests.analysis.world import FAITHFULNESS
-from tests.fakes import FakeJudges
 
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "3"))
 SECTIONS = {
@@ -41,6 +37,8 @@ SECTIONS = {
     "analysis": {"step": "1h", "windows": ["24h"], "baseline_events": 60, "max_segments": 2},
     "drift": {"max_age": "1h"},
     "labels": {"daily_budget": 500},
+    "judges": {"rescore_events": 100_000},
+    "queue": {"batch_size": 500, "flush_after": "1ms"},
 }
 SETTINGS = Settings.model_validate(SECTIONS)
 MENDED = Settings.model_validate(SECTIONS | {"events": {"fields": {"answer": "reply"}}})
@@ -48,74 +46,45 @@ BEHIND = {"live": 0, "nightly": DAY, "third": 0}
 apps, variants = st.sampled_from(list(BEHIND)), st.sampled_from([None, "a", "b", "c"])
 
 
-class Process:
-    """What `run` does with one database, without its loops."""
-
-    def __init__(self, db):
-        self.db, self.judges = db, FakeJudges()
-        self.judges.versions = {FAITHFULNESS: "first"}
-        scores.activate(db, self.judges.versions, 0.0)
-        self.restart()
-
-    def restart(self):
-        self.admission, self.engine = Admission(SETTINGS), Engine(self.db, SETTINGS)
-
-    def read(self, raws, probability):
-        chunk = Chunk([Record(raw=raw, stream="log", position="log", id="unnamed") for raw in raws])
-        self.admission.admit(self.db, chunk, sampler=lambda strata: [probability] * len(strata))
-
-    def change_judge(self, version):
-        def score(events):
-            return [Score(event.scores[FAITHFULNESS]) for event in events]
-
-        rescore_history(self.db, JudgeCandidate(FAITHFULNESS, version, "", score), SETTINGS)
-        self.judges.versions = {FAITHFULNESS: version}
-        scores.activate(self.db, self.judges.versions, 0.0)
-
-    def settle(self):
-        db, judges, outcomes = self.db, self.judges, []
-        with transaction(db):
-            batch = queue.oldest(db, 10_000)
-            for each, judgement in zip(batch, judges.judge([each.event for each in batch]), strict=True):
-                queue.finish(db, each.seq, "scored", judgement.refusal)
-                judged = scores.Judged(judgement, judges.versions, judges.embedding_version)
-                outcomes.append(Outcome(each.seq, each.kind, each.event, judged))
-            store_outcomes(db, outcomes, SETTINGS)
-        watermark = Watermark()
-        watermark.update({}, queue.depth(db))
-        while self.engine.advance(watermark.mark.times(db)):
-            pass
-        return load_snapshot(db, SETTINGS)
-
-
 class History(RuleBasedStateMachine):
-    """Two processes get the same history, but only one of them is ever restarted."""
+    """Two processes get the same history, but only one of them crashes and has a clock that jumps."""
 
     def __init__(self):
         super().__init__()
         self.stack = ExitStack()
-        folder = self.stack.enter_context(tempfile.TemporaryDirectory())
-        self.stack.enter_context(patch("secrets.token_hex", return_value="00" * 16))  # So both draw alike.
-        self.both = [
-            Process(self.stack.enter_context(closing(open_database(Path(folder, name), create=True))))
-            for name in ("restarted", "steady")
-        ]
-        self.rng, self.sent, self.read, self.judges = random.Random(0), [], 0, 0
+        self.folder = self.stack.enter_context(tempfile.TemporaryDirectory())
+        self.stack.enter_context(patch("secrets.token_hex", return_value="00" * 16))  # So all draw alike.
+        self.stack.enter_context(patch.dict(vars(clock)))
+        self.both = [self.process("troubled", crashes=True), self.process("steady")]
+        self.rng, self.sent, self.read = random.Random(0), [], 0
         self.now = {app: MONDAY - behind for app, behind in BEHIND.items()}
         self.learnt_a_fall = set()  # A fall that begins unwatched may become an app's baseline.
-        self.snapshots = []
+        self.snapshots, self.actions = [], []
+        self.deleted = self.lost_to_a_new_judge = False
+
+    def process(self, name, **options):
+        return self.stack.enter_context(closing(Process(Path(self.folder, name), SETTINGS, **options)))
 
     def teardown(self):
-        self.stack.close()
+        with self.stack:
+            if self.actions and not self.lost_to_a_new_judge:
+                self.compare_with_the_final_judge_alone()
 
-    def each(self, action):
-        for process in self.both:
-            action(process)
-        self.snapshots = [process.settle() for process in self.both]
+    def compare_with_the_final_judge_alone(self):
+        troubled = self.both[0]
+        troubled.rescores = "all"
+        alone = self.process("alone", judge=troubled.judge)
+        for action in self.actions:
+            alone.do(action)
+        assert judged(troubled.do(Process.restart)) == judged(alone.do(Process.restart))
 
-    def each_without_ending_a_page(self, action):
+    def each(self, action, *, about_judges=False):
+        self.actions += [] if about_judges else [action]
+        self.snapshots = [process.do(action) for process in self.both]
+
+    def each_without_ending_a_page(self, action, **options):
         before = self.pages()
-        self.each(action)
+        self.each(action, **options)
         assert before <= self.pages()
 
     def pages(self):
@@ -135,7 +104,7 @@ class History(RuleBasedStateMachine):
                 app=app,
                 variant=variant,
                 timestamp=start + hours * HOUR * self.rng.random(),
-                scores={FAITHFULNESS: self.rng.uniform(0.7, 1) if good else self.rng.uniform(0, 0.2)},
+                metadata={"score": self.rng.uniform(0.7, 1) if good else self.rng.uniform(0, 0.2)},
                 **fields,
             )
             for number in range(hours * per_hour)
@@ -189,7 +158,7 @@ class History(RuleBasedStateMachine):
         given = [
             Label(app=e["app"], event_id=e["id"], dimension=FAITHFULNESS, value=int(good), annotator="a")
             for e in map(json.loads, self.sent[-100:])
-            for good in [e["scores"][FAITHFULNESS] > 0.5]
+            for good in [e["metadata"]["score"] > 0.5]
         ]
         self.each_without_ending_a_page(lambda process: record_labels(process.db, given))
 
@@ -197,36 +166,90 @@ class History(RuleBasedStateMachine):
     def pause(self, app):
         self.now[app] += 3 * DAY
 
-    @rule()
-    def change_judge(self):
-        self.judges += 1
-        self.each_without_ending_a_page(lambda process: process.change_judge(f"judge-{self.judges}"))
+    @rule(judge=st.integers(0, 2), rescores=st.sampled_from(["nothing", "baselines", "all"]))
+    def change_the_judge_in_the_settings(self, judge, rescores):
+        """The same judge goes on with its rescoring, and an earlier one is a rollback."""
+
+        def change(process):
+            process.judge, process.rescores = judge, rescores
+            process.restart()
+
+        self.lost_to_a_new_judge |= self.deleted
+        self.each(change, about_judges=True)
+
+    @rule(judge=st.integers(0, 2))
+    def promote(self, judge):
+        self.lost_to_a_new_judge |= self.deleted
+        self.each(lambda process: process.promote(judge), about_judges=True)
+
+    @rule(app=apps)
+    def remove(self, app):
+        if app in counts.by_app(self.both[0].db):
+            self.learnt_a_fall.discard(app)
+            self.each(lambda process: remove_app(process.db, app))
+
+    @rule(days=st.sampled_from([40, -40]))
+    def jump(self, days):
+        self.both[0].time.jump(days * DAY)
+        self.each_without_ending_a_page(lambda process: None)
+
+    def delete(self, action):
+        """No judge can rescore what is deleted."""
+        self.deleted = True
+        self.lost_to_a_new_judge |= bool(self.snapshots[0].rescoring)
+        self.each_without_ending_a_page(action)
 
     @rule()
     def expire(self):
-        later = time.time() + 1_000 * DAY
-        self.each_without_ending_a_page(lambda process: retention.expire(process.db, SETTINGS.store, later))
+        later = clock.now() + 1_000 * DAY
+        self.delete(lambda process: retention.expire(process.db, SETTINGS.store, later))
 
     @rule()
     def forget(self):
         ids = [json.loads(raw)["id"] for raw in self.rng.sample(self.sent, 10)]
-        self.each_without_ending_a_page(lambda process: forget(process.db, ids=ids, metadata=[], app=None))
+        self.delete(lambda process: forget(process.db, ids=ids, metadata=[], app=None))
 
     @invariant()
     def every_record_has_one_outcome(self):
         assert [sum(counts.totals(process.db).values()) for process in self.both] == [self.read] * 2
 
     @invariant()
-    def a_restart_changes_no_result(self):
-        restarted, steady = self.snapshots
-        assert (restarted.alerts, restarted.unwatched) == (steady.alerts, steady.unwatched)
-        assert restarted.estimates == steady.estimates
-        self.both[0].restart()
+    def crashes_and_jumps_change_no_result(self):
+        troubled, steady = self.snapshots
+        assert (quality_alerts(troubled), troubled.unwatched) == (quality_alerts(steady), steady.unwatched)
+        assert troubled.estimates == steady.estimates
+
+    @invariant()
+    def the_outbox_has_each_start_and_each_end_once(self):
+        stored = [each for each in self.snapshots[0].alerts if not each.held]
+        told = Counter((e.alert.id, e.alert.ended_at is None) for e in outbox.after(self.both[0].db, 0))
+        assert set(told.values()) <= {1}
+        started, ended = ({number for number, starts in told if starts == wanted} for wanted in (True, False))
+        assert started >= {each.id for each in stored} | ended
+        assert started - ended == {each.id for each in stored if each.ended_at is None}
+        assert len({each.key for each in stored if each.ended_at is None}) == len(started - ended)
 
     @invariant()
     def a_page_says_why_it_ended(self):
         ended = (e for e in self.snapshots[0].alerts if e.severity == "critical" and e.ended_at is not None)
         assert {each.ending for each in ended} <= {"recovered", "withdrawn"}
+
+
+def quality_alerts(snapshot):
+    """Ingest alerts go by the clock."""
+    return [replace(each, id=0) for each in snapshot.alerts if ALERT_TYPES[each.name].kind != "ingest"]
+
+
+def judged(snapshot):
+    """What does not depend on past alerts, which make labels stale and have more of them drawn."""
+    return {
+        (e.app, e.period, e.judge_version, e.events): [
+            None if each is None else round(each, 9)
+            for each in (e.judge_mean, e.bottom_decile, e.coverage, e.refusal_rate)
+        ]
+        for e in snapshot.estimates
+        if not e.segment
+    }
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from monitor.events.event import Turn
 from monitor.events.files.reader import read_events
 from monitor.labels.record import record_labels
 from monitor.store import retention
-from monitor.store.analysis import alerts
+from monitor.store.analysis import alert_writes, alerts
 from monitor.store.labels import Label
 from monitor.times import iso
 from tests.fakes import make_event, store_scored
@@ -43,7 +43,7 @@ def stored(db):
     fall = alerts.AlertRow(
         None, "RagJudgeScoreDropped", "default", RELEVANT, "", *times, "judge_mean", 0.7, 0.8
     )
-    alerts.start(db, fall)
+    alert_writes.save(db, fall)
     return events
 
 

@@ -15,7 +15,7 @@ from monitor.judges.judgement import Claim, Score
 from monitor.labels.draw import LabelSampler
 from monitor.labels.record import record_labels
 from monitor.store import assessments, scores
-from monitor.store.analysis import alerts
+from monitor.store.analysis import alert_writes, alerts
 from monitor.store.database import open_database
 from monitor.store.forgetting import forget
 from monitor.store.labels import Label
@@ -131,7 +131,7 @@ def test_the_firing_alert_is_chosen_or_else_the_latest(db, db_path):
     for dimension, started, ended in [("a", 1, 2), ("b", 3, None), ("a", 5, 6)]:
         times = (START, START + started, ended and START + ended)
         row = ("RagJudgeScoreDropped", "default", dimension, "", *times, "judge_mean", 0.5, 0.9)
-        alerts.start(db, alerts.AlertRow(None, *row))
+        alert_writes.save(db, alerts.AlertRow(None, *row))
     with pages_alone(db_path) as client:
         asked = [
             f"/alert?name=RagJudgeScoreDropped&{query}"
