@@ -13,6 +13,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LOGGED_BARS = 10
+_BATCH = 32
 
 
 class _AboveBarsHandler(logging.Handler):
@@ -20,13 +21,13 @@ class _AboveBarsHandler(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
-def configure_logging(level: int = logging.INFO) -> None:
+def configure_logging() -> None:
     formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
     handler = _AboveBarsHandler()
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("monitor").setLevel(level)
+    logging.getLogger("monitor").setLevel(logging.INFO)
 
 
 @lru_cache(maxsize=100)
@@ -49,11 +50,11 @@ def progress_bar(description: str, total: int | None = None, unit: str = "events
     )
 
 
-def in_batches(items: Iterable[Item], description: str, size: int = 32) -> Iterator[list[Item]]:
+def in_batches(items: Iterable[Item], description: str) -> Iterator[list[Item]]:
     """Batches for the judges, with a progress bar that counts each once the next is asked for."""
     with progress_bar(description, len(items) if isinstance(items, Sized) else None) as bar:
         rest = iter(items)
-        while batch := list(islice(rest, size)):
+        while batch := list(islice(rest, _BATCH)):
             yield batch
             bar.update(len(batch))
 

@@ -24,6 +24,17 @@ def seconds(duration: str) -> float:
     return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
+def matching(pattern: str, expected: str) -> AfterValidator:
+    """Its message never quotes the text, as a URL may hold a password."""
+
+    def checked(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(checked)
+
+
 def _checked_duration(duration: str) -> str:
     seconds(duration)
     return duration
@@ -31,3 +42,6 @@ def _checked_duration(duration: str) -> str:
 
 # Kept as written, because windows are named by it in reports and metrics.
 Duration = Annotated[str, AfterValidator(_checked_duration)]
+PlainUrl = Annotated[
+    str, matching(r"https?://[^/@\s]+(/\S*)?", "a URL with no credentials, such as https://example.org")
+]

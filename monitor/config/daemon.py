@@ -1,17 +1,15 @@
 """Settings of the daemon and the worker: source, queue, sampling, store, HTTP listener and delivery."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from monitor.config.base import Duration, Section, seconds
+from monitor.config.base import Duration, PlainUrl, Section, matching, seconds
 
 TOKENS_VARIABLE = "RAG_MONITOR_TOKENS"
 NOTIFY_VARIABLE = "RAG_MONITOR_NOTIFY_URL"
 ADDRESS_FILE_VARIABLE = "RAG_MONITOR_ADDRESS_FILE"
-_HOST_PATTERN = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -27,6 +25,19 @@ def _checked_address(address: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_checked_address)]
+_HostName = Annotated[
+    str,
+    AfterValidator(str.lower),
+    matching(
+        r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*", "a bare name such as example.org, with no scheme or port"
+    ),
+]
+_Site = Annotated[
+    str,
+    matching(r"https?://[\w.:\[\]-]+/?", "a URL with no path, such as https://rag.example.org"),
+    AfterValidator(lambda url: url.removesuffix("/")),
+]
+_TraceUrl = Annotated[str, matching(r"https?://[^/\s{]+/.*\{trace_id\}.*", "a URL that holds {trace_id}")]
 
 
 class SourceSettings(Section):
@@ -76,7 +87,7 @@ class KafkaSettings(Section):
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
     """PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, or OAUTHBEARER with `token_url` or `token_provider`."""
 
-    token_url: str | None = Field(default=None, examples=["https://login.example.org/oauth2/token"])
+    token_url: PlainUrl | None = Field(default=None, examples=["https://login.example.org/oauth2/token"])
     """The OAuth server that gives tokens for client credentials."""
 
     token_parameters: dict[str, str] = Field(default={}, examples=[{"scope": "kafka"}])
@@ -102,13 +113,6 @@ class KafkaSettings(Section):
 
     max_idle: Duration = "3m"
     """An idle connection is closed, and metadata read anew, after this. Azure drops one that idles for 4m."""
-
-    @field_validator("token_url")
-    @classmethod
-    def _plain_url(cls, url: str | None) -> str | None:
-        if url is not None and not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", url):
-            raise ValueError("expected a URL with no credentials, such as https://login.example.org/token")
-        return url
 
 
 class QueueSettings(Section):
@@ -171,41 +175,17 @@ class WebSettings(Section):
     personal_tokens: tuple[str, ...] = Field(default=(), examples=[["on-call", "*@example.org"]])
     """Names of tokens that are one person's, with "*" as a wildcard. Other labellers are asked their name."""
 
-    allowed_hosts: tuple[str, ...] = ("rag-monitor",)
+    allowed_hosts: tuple[_HostName, ...] = ("rag-monitor",)
     """Names that the page and the API answer to, beside localhost and IP addresses. "*." is a wildcard.
     The default is the service's name in Compose and Kubernetes."""
 
-    public_url: str | None = Field(default=None, examples=["https://rag.example.org"])
+    public_url: _Site | None = Field(default=None, examples=["https://rag.example.org"])
     """Where people reach the page, for links in the chat. Its name is allowed too. Left out, `listen`."""
 
-    trace_url: str | None = Field(
+    trace_url: _TraceUrl | None = Field(
         default=None, examples=["https://cloud.langfuse.com/project/PROJECT/traces/{trace_id}"]
     )
     """With this, each answer that has a trace id links to its trace."""
-
-    @field_validator("public_url")
-    @classmethod
-    def _bare_site(cls, url: str | None) -> str | None:
-        if url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+/?", url):
-            raise ValueError("expected a URL with no path, such as https://rag.example.org")
-        return url and url.removesuffix("/")
-
-    @field_validator("trace_url")
-    @classmethod
-    def _has_a_place_for_the_id(cls, url: str | None) -> str | None:
-        if url is not None and not re.fullmatch(r"https?://[^/\s{]+/.*\{trace_id\}.*", url):
-            raise ValueError("expected a URL with {trace_id}, such as https://example.org/trace/{trace_id}")
-        return url
-
-    @field_validator("allowed_hosts")
-    @classmethod
-    def _bare_names(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
-        for host in hosts:
-            if not _HOST_PATTERN.fullmatch(host.lower()):
-                raise ValueError(
-                    f"{host!r} is not a bare name such as rag.example.org, with no scheme or port"
-                )
-        return tuple(host.lower() for host in hosts)
 
 
 class DeliverySettings(Section):

@@ -4,12 +4,11 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal, get_args
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from monitor.config.base import Section
+from monitor.config.base import PlainUrl, Section
 
 EventField = Literal[
     "id",
@@ -90,7 +89,7 @@ class EventSettings(Section):
     redact_patterns: tuple[str, ...] = Field(default=(), examples=[["CUST-[0-9]{6}"]])
     """Regular expressions whose matches are masked too."""
 
-    schema_registry: str | None = Field(default=None, examples=["http://localhost:8081"])
+    schema_registry: PlainUrl | None = Field(default=None, examples=["http://localhost:8081"])
     """The schema registry, for Avro in Confluent's framing. Its credentials are read from
     RAG_MONITOR_SCHEMA_REGISTRY_USERNAME and RAG_MONITOR_SCHEMA_REGISTRY_PASSWORD."""
 
@@ -130,15 +129,3 @@ class EventSettings(Section):
             except re.error as error:
                 raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
         return patterns
-
-    @field_validator("schema_registry")
-    @classmethod
-    def _plain_url(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("expected a URL such as http://localhost:8081")
-        if "@" in parts.netloc:
-            raise ValueError("put credentials in RAG_MONITOR_SCHEMA_REGISTRY_USERNAME and _PASSWORD instead")
-        return url.rstrip("/")

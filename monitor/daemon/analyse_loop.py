@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import dataclass
 from functools import partial
 
 from sqlite_utils import Database
@@ -24,15 +25,15 @@ _CURRENT_AT = "analysis_current_at"
 _SMALLEST_BACKLOG = 50  # Fewer records than this wait in any steady stream.
 
 
+@dataclass
 class Analysis:
-    def __init__(
-        self, settings: Settings, control: Control, store: StoreThread, watermark: Watermark
-    ) -> None:
-        self._settings = settings
-        self._control = control
-        self._store = store
-        self._watermark = watermark
-        self._engine = Engine(store.db, settings, live=not control.once)
+    _settings: Settings
+    _control: Control
+    _store: StoreThread
+    _watermark: Watermark
+
+    def __post_init__(self) -> None:
+        self._engine = Engine(self._store.db, self._settings, live=not self._control.once)
         self._current_at = self._saved_current_at = 0.0
 
     async def run(self) -> None:

@@ -24,6 +24,7 @@ from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.watermark import Watermark
 from monitor.sources import open_source
 from monitor.sources.kafka_client import KafkaAddress
+from monitor.sources.read_ahead import ReadAhead
 from monitor.sources.source import POLL_SECONDS, Source
 from monitor.store import assessments, scores, state, unsent_scores
 from monitor.store.database import open_database, sole_daemon
@@ -107,9 +108,9 @@ class Daemon:
             on_demand = _reads_from_workers(settings)
             control.status.set_problem("judges", None if on_demand else "the judges are loading")
             shedder = LoadShedder(settings, enabled=settings.sampling.enabled and not control.once)
-            watermark = Watermark()
+            reader, watermark = ReadAhead(source), Watermark()
             metrics = ScoringMetrics(self._registry)
-            intake = SourceReader(settings, control, connect("intake"), source, shedder, watermark, metrics)
+            intake = SourceReader(settings, control, connect("intake"), reader, shedder, watermark, metrics)
             scorer = Scorer(settings, control, connect("scoring"), self._load_judges, shedder, metrics)
             analysis = Analysis(settings, control, connect("analysis"), watermark)
             if self._listen:

@@ -5,6 +5,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from sqlite_utils import Database
@@ -17,7 +18,7 @@ from monitor.pipeline.from_workers import Upstream
 from monitor.pipeline.load_shedding import LoadShedder, PushShedder
 from monitor.pipeline.watermark import Watermark
 from monitor.sources.read_ahead import ReadAhead
-from monitor.sources.source import POLL_SECONDS, Chunk, Record, Source
+from monitor.sources.source import POLL_SECONDS, Chunk, Record
 from monitor.store.intake import queue
 from monitor.store.threaded import StoreThread
 from monitor.times import clock
@@ -26,31 +27,24 @@ from monitor.web.routes import QueueFullError
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class SourceReader:
-    def __init__(
-        self,
-        settings: Settings,
-        control: Control,
-        store: StoreThread,
-        source: Source,
-        shedder: LoadShedder,
-        watermark: Watermark,
-        metrics: ScoringMetrics,
-    ) -> None:
+    _settings: Settings
+    _control: Control
+    _store: StoreThread
+    _source: ReadAhead
+    _shedder: LoadShedder
+    _watermark: Watermark
+    _metrics: ScoringMetrics
+
+    def __post_init__(self) -> None:
         self.drained = False  # The source has ended, and all that it gave has left the queue.
         self.records_read = 0
-        self._settings = settings
-        self._control = control
-        self._store = store
-        self._source = ReadAhead(source)
-        self._shedder = shedder
-        self._watermark = watermark
-        self._admission = Admission(settings)
-        self._metrics = metrics
+        self._admission = Admission(self._settings)
         self._upstream = Upstream()
         self._relaying: set[str] = set()  # The streams that carry workers' reports.
         self._unjudged = 1.0
-        self._pushed = PushShedder(shedder)  # Used on the store's thread alone.
+        self._pushed = PushShedder(self._shedder)  # Used on the store's thread alone.
 
     async def run(self) -> None:
         status, source = self._control.status, self._source

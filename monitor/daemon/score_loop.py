@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
@@ -46,22 +47,16 @@ _SECONDS_BETWEEN_MATCHES = 60
 _SHORTEST_RESCORING, _LONGEST_RESCORING = 2.0, 10.0
 
 
+@dataclass
 class Scorer:
-    def __init__(
-        self,
-        settings: Settings,
-        control: Control,
-        store: StoreThread,
-        load_judges: JudgesLoader,
-        shedder: LoadShedder,
-        metrics: ScoringMetrics,
-    ) -> None:
-        self._settings = settings
-        self._control = control
-        self._store = store
-        self._load_judges = load_judges
-        self._shedder = shedder
-        self._metrics = metrics
+    _settings: Settings
+    _control: Control
+    _store: StoreThread
+    _load_judges: JudgesLoader
+    _shedder: LoadShedder
+    _metrics: ScoringMetrics
+
+    def __post_init__(self) -> None:
         self._judges: Judges | None = None
         self._rescoring: Rescoring | None = None
         self._seconds_an_event = math.inf  # Of rescoring.

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import os
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
@@ -16,6 +15,8 @@ from urllib.parse import quote
 from urllib.request import Request, urlopen
 from uuid import UUID
 
+from cachetools import TTLCache
+
 from monitor.config.events import EventSettings
 from monitor.errors import InputError, MonitorError
 from monitor.events.values import BadRecordError, load_json
@@ -26,10 +27,8 @@ PASSWORD_VARIABLE = "RAG_MONITOR_SCHEMA_REGISTRY_PASSWORD"
 SchemaId = int | UUID
 
 _KAFKA_HEADER = "__value_schema_id"
-_PREFIX_BYTES = {
-    0: 5,
-    1: 17,
-}  # By its first byte: a 0 is followed by the schema's number, and a 1 by its GUID.
+# By its first byte: a 0 is followed by the schema's number, and a 1 by its GUID.
+_PREFIX_BYTES = {0: 5, 1: 17}
 _SECONDS_TO_REMEMBER_A_FAULT = 60
 _MOST_FAULTS_REMEMBERED = 1000
 _TIMEOUT_SECONDS = 10
@@ -42,7 +41,7 @@ class RegistryUnavailableError(MonitorError):
 
 class Registry:
     def __init__(self, url: str) -> None:
-        self._url = url
+        self._url = url.rstrip("/")
 
     def avro_schemas(self, schema_id: SchemaId) -> list[str]:
         """The texts of the schemas that this one refers to, followed by its own."""
@@ -117,7 +116,9 @@ class FramedDecoder:
         self._registry = Registry(settings.schema_registry) if settings.schema_registry else None
         self._local_schema = _read_schema_file(settings.schema_file) if settings.schema_file else None
         self._schemas: dict[SchemaId, Any] = {}
-        self._faults: dict[SchemaId, tuple[float, str]] = {}
+        self._faults: TTLCache[SchemaId, str] = TTLCache(
+            _MOST_FAULTS_REMEMBERED, _SECONDS_TO_REMEMBER_A_FAULT
+        )
 
     def decode(self, raw: bytes) -> Any:
         size = _PREFIX_BYTES[raw[0]]
@@ -143,15 +144,12 @@ class FramedDecoder:
     def _fetch(self, registry: Registry, schema_id: SchemaId) -> Any:
         if isinstance(schema_id, int) and schema_id < 0:
             raise BadRecordError("the record starts with a zero byte, but has no valid schema id")
-        until, reason = self._faults.get(schema_id, (0, ""))
-        if time.monotonic() < until:
+        if reason := self._faults.get(schema_id):
             raise BadRecordError(reason)
         try:
             return _parse_schemas(registry.avro_schemas(schema_id), f"schema {schema_id}")
         except BadRecordError as error:
-            if len(self._faults) >= _MOST_FAULTS_REMEMBERED:
-                self._faults.clear()
-            self._faults[schema_id] = (time.monotonic() + _SECONDS_TO_REMEMBER_A_FAULT, str(error))
+            self._faults[schema_id] = str(error)
             raise
 
 

@@ -12,7 +12,7 @@ from monitor.events.files.reader import read_rows
 from monitor.events.labels import definitions, read_labels
 from monitor.events.values import BadRecordError
 from monitor.inspection.judging import Scored
-from monitor.labels.exporting import FROM_A_LOG, REQUEST, Sheet, request_code
+from monitor.labels.exporting import DRAWN, FROM_A_LOG, REQUEST, Sheet, request_code
 from monitor.labels.messages import field_of
 from monitor.stats import estimate_rate
 from monitor.stats.rates import RateEstimate
@@ -48,8 +48,9 @@ def sheet_of(scored: Sequence[Scored], settings: Settings) -> Sheet:
 
 def read_sheet(path: Path, sample: Mapping[int, Event], settings: Settings) -> Votes:
     numbers = {
-        request_code(number, event.app, event.id, FROM_A_LOG): number
+        request_code(number, event.app, event.id, prefix): number
         for number, event in candidates(sample, settings).items()
+        for prefix in (FROM_A_LOG, DRAWN)  # People's sheets from an earlier release have the second.
     }
     votes: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in read_rows(path):

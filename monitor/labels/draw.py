@@ -12,11 +12,11 @@ from monitor.config.alert_types import ALERT_TYPES
 from monitor.stats.draws import keyed_draws
 from monitor.store import events as stored_events
 from monitor.store import label_requests, state
+from monitor.store.analysis import alerts
 from monitor.store.database import transaction
 from monitor.store.label_requests import DrawableEvent, DrawPace, LabelRequest
 from monitor.times import HOUR, clock
 
-_BOOSTING_ALERTS = [name for name, each in ALERT_TYPES.items() if each.boosts_labels]
 _KEY_NAME = "labels"
 _HOURS_A_DAY, _HOURS_A_WEEK = 24, 168
 _PEAK = 4  # Drawing slows once an hour has spent this many times its even share of the budget.
@@ -39,7 +39,7 @@ class LabelSampler:
         draws = []
         for (app, hour), events in sorted(hours.items()):
             budget = self._settings.daily_budget
-            if label_requests.is_firing(db, app, _BOOSTING_ALERTS):
+            if any(ALERT_TYPES[alert.name].boosts_labels for alert in alerts.firing(db, app)):
                 budget *= self._settings.boost
             times = [event.timestamp for event in events]
             batch = DrawPace(hour, len(events), 0.0, min(times))

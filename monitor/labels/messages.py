@@ -1,7 +1,6 @@
 """Reading labels from a JSON message or a row of a file."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from monitor.events.event import DEFAULT_APP, DIMENSIONS, Rejection
@@ -17,16 +16,11 @@ _LONGEST_MESSAGE = 8_000_000  # Large, as a message may repeat the event's texts
 
 
 def parse_labels(
-    message: bytes | Mapping[str, Any],
-    *,
-    default_app: str = DEFAULT_APP,
-    annotator: str | None = None,
-    own: Collection[str] = (),
+    message: bytes, *, default_app: str = DEFAULT_APP, own: Collection[str] = ()
 ) -> list[Label] | Rejection:
     """Reads a message such as {"id": "e1", "annotator": "support-1", "labels": {"answer_faithfulness": 0}}.
 
-    `annotator`, such as a token's name, overrides the message's. `own` are the user's dimensions.
-    Never raises.
+    `own` are the user's dimensions. Never raises.
     """
     event_id, app = None, default_app
     try:
@@ -43,13 +37,13 @@ def parse_labels(
             )
     except BadRecordError as error:
         return Rejection(str(error), event_id, app)
-    return [replace(label, annotator=annotator) for label in found] if annotator else found
+    return found
 
 
-def _decoded(message: bytes | Mapping[str, Any]) -> Mapping[str, Any]:
-    if isinstance(message, bytes) and len(message) > _LONGEST_MESSAGE:
+def _decoded(message: bytes) -> Mapping[str, Any]:
+    if len(message) > _LONGEST_MESSAGE:
         raise BadRecordError(f"the message is larger than {_LONGEST_MESSAGE:,} bytes")
-    fields = unpacked(load_json(message)) if isinstance(message, bytes) else message
+    fields = unpacked(load_json(message))
     if not isinstance(fields, Mapping):
         raise BadRecordError(f"the message is {kind_of(fields)}, not an object")
     return fields

@@ -112,6 +112,11 @@ Report = WorkerResult | Unreadable | Spans | Lost
 _DECODER: msgspec.json.Decoder[Report | Progress] = msgspec.json.Decoder(Report | Progress)
 
 
+def outcome_of(report: Report) -> str:
+    """Its kind on the topic, but an event that failed a judge counts as rejected."""
+    return "rejected" if isinstance(report, Failed) else str(report.__struct_config__.tag)
+
+
 def encode(message: Report | Progress) -> bytes:
     return msgspec.json.encode(message, enc_hook=float)  # A score may be one of NumPy's floats.
 

@@ -19,12 +19,10 @@ from monitor.store import events as stored_events
 from monitor.store import judges, scores, texts, verdicts
 from monitor.store.analysis import baselines, rollups
 from monitor.store.database import transaction
-from monitor.terminal import progress_bar
+from monitor.terminal import in_batches
 from monitor.times import clock, floor_to
 
 log = logging.getLogger(__name__)
-
-_BATCH = 32
 
 Chances = dict[int, float]  # Each event's probability of being rescored.
 ScoreEvents = Callable[[Sequence[Event]], Sequence[Mapping[str, Score]]]
@@ -163,10 +161,8 @@ def _rescore(db: Database, candidate: JudgeCandidate, settings: Settings, after:
     """Does all of a candidate's `Rescoring` at once."""
     name = candidate.dimension
     plan = Rescoring(db, settings, {(name, candidate.version): after}, [name] if new else [])
-    with progress_bar(f"Rescoring {name}", len(plan.waiting)) as bar:
-        while size := min(_BATCH, len(plan.waiting)):
-            plan.next_batch(db, lambda events: [{name: each} for each in candidate.score(events)], size)
-            bar.update(size)
+    for batch in in_batches(list(plan.waiting), f"Rescoring {name}"):
+        plan.next_batch(db, lambda events: [{name: each} for each in candidate.score(events)], len(batch))
 
 
 def _history(db: Database, settings: Settings) -> tuple[Chances, set[int]]:

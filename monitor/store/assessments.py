@@ -9,7 +9,9 @@ from sqlite_utils import Database
 from monitor.evaluators.contract import Assessment, Evaluator
 from monitor.events.event import DIMENSIONS
 from monitor.store import state
+from monitor.store.analysis import rollups
 from monitor.store.database import transaction
+from monitor.store.scores import active_versions
 
 _STEPS = "evaluators.steps"
 _EXPIRED = "unknown, as the event's text has expired"
@@ -134,16 +136,8 @@ def assessed_apps(db: Database) -> list[str]:
 
 def classifier_scores(db: Database, dimension: str, seqs: Iterable[int]) -> dict[int, float]:
     """Returns the active judge's scores, without the events that it was trained on."""
-    rows = db.execute(
-        """
-        SELECT seq, score FROM active_scores AS s
-        WHERE seq IN (SELECT value FROM json_each(?)) AND dimension = ? AND score IS NOT NULL
-          AND NOT EXISTS (SELECT 1 FROM trained_on AS t
-                          WHERE (t.seq, t.dimension, t.judge_version) = (s.seq, s.dimension, s.judge_version))
-        """,
-        [json.dumps(list(seqs)), dimension],
-    )
-    return dict(rows)
+    found = rollups.scores_of(db, list(seqs), dimension, active_versions(db).get(dimension, ""))
+    return {seq: score for seq, (score, _) in found.items() if score is not None}
 
 
 def auditable(

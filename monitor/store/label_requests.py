@@ -100,15 +100,6 @@ def add_pace(db: Database, app: str, pace: DrawPace) -> None:
     )
 
 
-def is_firing(db: Database, app: str, alert_names: Sequence[str]) -> bool:
-    row = db.execute(
-        "SELECT 1 FROM alerts "
-        "WHERE app = ? AND ended_at IS NULL AND name IN (SELECT value FROM json_each(?))",
-        [app, json.dumps(alert_names)],
-    ).fetchone()
-    return row is not None
-
-
 _LABELS = "FROM gold_labels AS l WHERE (l.app, l.event_id, l.kind) = (d.app, d.id, 'traffic')"
 # A wrong clock on one event must not age all the others out, so none counts as newer than its arrival.
 _OPEN = f"""

@@ -21,14 +21,10 @@ from monitor.judges.start import load_panel
 from monitor.metrics.worker import WorkerMetrics
 from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.worker_messages import (
-    Failed,
     Lost,
     Progress,
     Report,
-    SampledOut,
-    Scored,
-    Spans,
-    Unreadable,
+    outcome_of,
 )
 from monitor.retries import retry
 from monitor.sources.kafka_client import REQUEST_SECONDS, KafkaAddress, LastKafkaWarning, client_options
@@ -43,13 +39,6 @@ log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 2
 _RETRY_SECONDS = (1, 5)
-_OUTCOMES = {
-    Scored: "scored",
-    SampledOut: "sampled_out",
-    Failed: "rejected",
-    Unreadable: "rejected",
-    Spans: "spans",
-}
 
 
 class Worker:
@@ -162,7 +151,7 @@ class Worker:
                 reports = await self.control.with_retries("parsing", partial(self._reports, batch))
                 await self._publisher.publish(reports)
                 group.acknowledge(batch, epoch)
-            self._metrics.published(Counter(_OUTCOMES[type(report)] for report in reports))
+            self._metrics.published(Counter(map(outcome_of, reports)))
             self._advanced_at = time.monotonic()
 
     async def _reports(self, batch: Take) -> list[Report]:

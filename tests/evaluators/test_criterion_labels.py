@@ -27,7 +27,7 @@ def test_a_criterion_is_exported_imported_and_counted(cli, db, db_path):
 
 
 def test_a_message_labels_a_criterion():
-    [label] = parse_labels({"id": "e1", "labels": {"on_brand": 1}}, own=["on_brand"])
+    [label] = parse_labels(b'{"id": "e1", "labels": {"on_brand": 1}}', own=["on_brand"])
     assert (label.dimension, label.value) == ("on_brand", 1)
 
 

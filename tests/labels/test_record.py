@@ -142,11 +142,9 @@ def test_the_labels_said_to_be_needed_give_the_wanted_width(db):
     assert estimate.high - estimate.low == pytest.approx(0.06, rel=0.08)
 
 
-def test_a_message_becomes_labels_under_the_tokens_name():
+def test_a_message_becomes_labels_under_its_annotators_name():
     message = {"ID": 7, "annotator": "claimed", "by_model": "yes", "labels": {FAITHFUL: "[[No]]"}}
-    assert parse_labels(json.dumps(message).encode(), annotator="token") == [
-        label("7", 0, "token", by_model=True)
-    ]
+    assert parse_labels(json.dumps(message).encode()) == [label("7", 0, "claimed", by_model=True)]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +158,9 @@ def test_a_message_becomes_labels_under_the_tokens_name():
     ],
 )
 def test_a_bad_message_is_rejected_with_its_cause(message, reason):
-    assert reason in parse_labels(message).reason
+    assert (
+        reason in parse_labels(message if isinstance(message, bytes) else json.dumps(message).encode()).reason
+    )
 
 
 KEYS = st.sampled_from(["id", "app", "labels", "annotator", "picked", FAITHFUL])
