@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitor.config import Settings, load_settings
+from monitor.config import Settings, load_settings, seconds
 from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError
 
@@ -27,13 +27,26 @@ FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_ty
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-def pair(text: str) -> tuple[str, str]:
-    """A type of option. As for `seconds`, click turns its ValueError into a message on usage."""
+def _pair(text: str) -> tuple[str, str]:
     name, _, value = (part.strip() for part in text.partition("="))
     if not (name and value):
         raise ValueError(f"{text!r} needs a name, = and a value")
     return name, value
 
+
+def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """A type of option. By itself, click would drop the message of a ValueError."""
+
+    def text(given: str) -> object:
+        try:
+            return parse(given)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return text
+
+
+PAIR, DURATION = _parsed_by(_pair), _parsed_by(seconds)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 source_option = click.option(
@@ -52,7 +65,7 @@ field_option = click.option(
     "--field",
     "events__fields",
     metavar="FIELD=NAME",
-    type=pair,
+    type=PAIR,
     multiple=True,
     help="The column or path that holds a field, such as query=Frage.  [default: events.fields]",
 )

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitor.cli.options import FILE_OR_STDIN, Store, json_option, llm_options, with_store
-from monitor.config import Settings, seconds
+from monitor.cli.options import DURATION, FILE_OR_STDIN, Store, json_option, llm_options, with_store
+from monitor.config import Settings
 from monitor.config.evaluators import CLASSIFIERS, VERDICT
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ _STORE_SAMPLE = 100
     help="Add every assessment to this JSONL file, and reuse those that it holds.",
 )
 @click.option("--app", help="From the store: this app alone.")
-@click.option("--since", "period", metavar="24h", type=seconds, help="From the store: its newest events.")
+@click.option("--since", "period", metavar="24h", type=DURATION, help="From the store: its newest events.")
 @click.option("--labelled", is_flag=True, help="From the store: events with people's labels, gold included.")
 @json_option
 @with_store

@@ -1,12 +1,12 @@
 import click
 
-from monitor.cli.options import Store, pair, with_store
+from monitor.cli.options import PAIR, Store, with_store
 from monitor.errors import InputError
 
 
 @click.command()
 @click.option("--id", "ids", multiple=True, metavar="ID", help="An event's id. May be repeated.")
-@click.option("--metadata", multiple=True, metavar="KEY=VALUE", type=pair, help="May be repeated.")
+@click.option("--metadata", multiple=True, metavar="KEY=VALUE", type=PAIR, help="May be repeated.")
 @click.option("--app", help="Only in this app.")
 @click.option(
     "--vacuum/--no-vacuum",

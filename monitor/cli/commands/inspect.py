@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from monitor.cli.options import (
+    DURATION,
     EXISTING_FILE,
     NEW_FILE,
     Store,
@@ -17,7 +18,6 @@ from monitor.cli.options import (
     with_settings,
     write_output,
 )
-from monitor.config import seconds
 from monitor.errors import InputError
 from monitor.terminal import printable
 
@@ -30,7 +30,7 @@ from monitor.terminal import printable
     "--budget",
     default="10m",
     show_default=True,
-    type=seconds,
+    type=DURATION,
     metavar="TIME",
     help="The most time to take, after reading.",
 )
