@@ -46,8 +46,16 @@ class Alarm(NamedTuple):
     end: float
 
 
-def label_free_alarms(events):
-    """The first week is the baseline."""
+def label_free_alarms(events, tests=None):
+    return [
+        alarm
+        for name, dimension, times, evidence in tests or label_free_tests(events)
+        for alarm in _alarms(name, dimension, times, _firing(evidence))
+    ]
+
+
+def label_free_tests(events):
+    """Each detector's alert and dimension, and the end and evidence of each step after the first week."""
     steps = ((events.times - MONDAY) // STEP).astype(np.intp)
     starts = MONDAY + STEP * np.arange(steps[-1] + 1)
     repeats = np.ones(len(events), dtype=bool)
@@ -58,7 +66,7 @@ def label_free_alarms(events):
         1.0 - events.refusals,
         {"failed": 1.0 * events.failures, "identical": np.zeros(len(events))},
     )
-    split, alarms = WEEK // STEP, []
+    split = WEEK // STEP
     for dimension, (values, shares) in series.items():
         tallies = tally(
             steps,
@@ -75,8 +83,7 @@ def label_free_alarms(events):
             profile = fit_profile(starts[:split], tallies[:split], rule.signal, WEEK)
             detector = Detector(rule, profile, BUDGET, critical=alert.critical)
             evidence = detector.evidence(starts[split:], tallies[split:])
-            alarms += _alarms(alert.name, dimension, starts[split:] + STEP, _firing(evidence))
-    return alarms
+            yield alert.name, dimension, starts[split:] + STEP, evidence
 
 
 def label_alarms(labelled, warnings):

@@ -1,20 +1,30 @@
 """What an LLM's verdicts add to the intervals.
 
-    python -m benchmarks.verdicts [--runs 2000] [--grades llm_grades_dl21.csv] [width] [grid]
+    python -m benchmarks.verdicts [--runs 2000] [--grades llm_grades_dl21.csv] [width] [grid] [daemon]
 
 Each run has 5,000 unlabelled scores, 1,000 of them with a verdict, and labelled rows that all have one.
+`daemon` instead puts a troubled week through the terms that the daemon computes.
 """
 
 import argparse
 import csv
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.intervals import AUROCS, EVENTS, LABELS, RATES
-from dev.simulated import GOOD_LLM, judge, llm
-from monitor.stats import estimate_rate
+from dev.simulated import DAY, GOOD_LLM, HOUR, judge, llm
+from monitor.stats import estimate_rate, tally
+from monitor.stats.rates import ppi_moments, ppi_rate
+from monitor.stats.windowed import (
+    LabelArrays,
+    allowing_for_failures,
+    live_terms,
+    matched_verdicts,
+    returned_sample,
+)
 
 VERDICTS = 1_000
 USELESS_LLM = (0.3, 0.7)
@@ -73,6 +83,70 @@ def measure(population, labels, runs, *, with_widths=True):
     return held / runs, width / plain_width
 
 
+def week_held(rng, scenario):
+    """Whether the intervals hold, with labels and without, in a week whose last two days are worse."""
+    times = np.sort(rng.random(EVENTS)) * 7 * DAY
+    late, clusters, noise = times > 5 * DAY, np.arange(EVENTS), rng.random(EVENTS)
+    asked, kind, turns = np.full(EVENTS, VERDICTS / EVENTS), "good", np.zeros(EVENTS)
+    match scenario:
+        case "more calls in an incident":
+            asked = np.where(late, 0.6, 0.1)
+        case "turned on midweek":
+            asked = np.where(times > 3.5 * DAY, 0.4, 0)
+        case "failures on bad answers":
+            kind = "failing"
+        case "correlated turns":
+            clusters, turns = np.arange(EVENTS) // 20, np.arange(EVENTS) % 20.0
+            noise = np.where(rng.random(EVENTS) < 0.8, noise[clusters], noise)
+    rates = np.where(late, 0.7, 0.9)
+    labels = 1.0 * (noise < rates)
+    scores, verdicts, ones = judge(rng, labels, 0.8), LLMS[kind](rng, labels), np.ones(EVENTS)
+    finds, passes = np.full(EVENTS, GOOD_LLM[0]), np.full(EVENTS, GOOD_LLM[1])
+    if scenario == "errors that change half way":
+        finds[times > 3.5 * DAY], passes[times > 3.5 * DAY] = 0.3, 0.99
+        verdicts = llm(rng, labels, finds, passes)
+    hours = (times // HOUR).astype(np.intp)
+    tallies = tally.tally(
+        hours, 168, values=scores, weights=ones, repeats=ones < 0, earlier_turns=turns, shares={}
+    )
+    drawn = rng.random(EVENTS) < 0.03
+    asked = np.where(drawn & (asked > 0), 1, asked)  # The daemon asks about all that people are to label.
+    rows = partial(
+        LabelArrays, times, scores=scores, event_weights=ones, clusters=clusters, seqs=np.arange(EVENTS)
+    )
+    by_llm = rows(verdicts, weights=1 / np.maximum(asked, 1e-9)).where(rng.random(EVENTS) < asked)
+    effect, held = tally.design_effect(tallies.sum(axis=0)), []
+    for draw in (rows(labels, weights=ones / 0.03).where(drawn), by_llm):
+        sample = returned_sample(draw)
+        span = slice(int(sample.times[0] // HOUR), int(sample.times[-1] // HOUR) + 1)
+        gold, traffic = live_terms(sample, HOUR * np.arange(168.0)[span], tallies[span])
+        if draw is by_llm:
+            failed = np.average(~by_llm.returned, weights=by_llm.weights)
+            found = allowing_for_failures(ppi_rate(gold, traffic, 0.05, design_effect=effect), failed)
+            truth = (rates * passes + (1 - rates) * (1 - finds))[hours >= span.start].mean()
+        else:
+            moments = ppi_moments(gold, traffic, matched_verdicts(sample, gold, by_llm), design_effect=effect)
+            found, truth = moments.rate(gold.effective_rows, 0.05), rates.mean()
+        held.append(found.low <= truth <= found.high)
+    return held
+
+
+SCENARIOS = (
+    "more calls in an incident",
+    "turned on midweek",
+    "errors that change half way",
+    "failures on bad answers",
+    "correlated turns",
+)
+
+
+def _daemon(arguments):
+    for number, scenario in enumerate(SCENARIOS):
+        rng = np.random.default_rng(number)
+        live, model = np.mean([week_held(rng, scenario) for _ in range(arguments.runs // 2)], axis=0)
+        print(f"{scenario}, {arguments.runs // 2} runs: live held {live:.1%}, model {model:.1%}", flush=True)
+
+
 def _width(arguments):
     populations = {f"a {kind} LLM": simulated_rows(kind) for kind in LLMS}
     if arguments.grades:
@@ -98,7 +172,7 @@ def _grid(arguments):
 
 
 def main():
-    parts = {"width": _width, "grid": _grid}
+    parts = {"width": _width, "grid": _grid, "daemon": _daemon}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

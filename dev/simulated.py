@@ -1,5 +1,6 @@
 """Seeded traffic whose true labels are known, for the benchmarks and tests of estimates and alerts."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -8,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from monitor.events.event import DIMENSIONS
-from monitor.store import scores
+from monitor.store import scores, verdicts
 from monitor.store.database import transaction
 from monitor.store.intake import counts
 
@@ -158,6 +159,26 @@ def label_at_random(db, rng, events, seqs, probability, **options):
     drawn = rng.random(len(events)) < probability
     store_draws(db, seqs[drawn], np.broadcast_to(probability, len(events))[drawn])
     store_labels(db, seqs[drawn], events.labels[drawn], **options)
+
+
+def store_verdicts(db, seqs, given, probabilities, *, model="the-llm"):
+    """`given` has a column for each dimension, and NaN in a row where the request failed."""
+    rows = (
+        (
+            seq,
+            model,
+            json.dumps({d: None if math.isnan(v) else v for d, v in zip(DIMENSIONS, row, strict=True)}),
+            json.dumps(DIMENSIONS if math.isnan(row[0]) else []),
+            chance,
+        )
+        for seq, row, chance in zip(
+            seqs.tolist(), given.tolist(), np.broadcast_to(probabilities, len(seqs)).tolist(), strict=True
+        )
+    )
+    with transaction(db):
+        db.conn.executemany("INSERT INTO assessments VALUES (?, 'verdict', ?, ?, ?, ?)", rows)
+        verdicts.use(db, verdicts.InUse(model, model))
+        verdicts.note_change(db)
 
 
 def store_gold(db, rng, rows, *, rate=0.9, auroc=0.8, time=MONDAY - DAY, **options):

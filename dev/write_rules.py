@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from monitor.config.alert_types import ALERT_TYPES, DAEMON_ALERTS, MEASURES
+from monitor.config.alert_types import ALERT_TYPES, DAEMON_ALERTS, MEASURES, THE_LLM
 
 FILE = Path(__file__).parents[1] / "deploy" / "prometheus" / "rules" / "alerts.yml"
 
@@ -24,6 +24,10 @@ _FORMATS = {
     ".0f": 'printf "%.0f"',
     ",.0f": 'printf "%.0f"',
 }
+_MODEL = (
+    '{{ range query (print "topk(1, rag_alert_model_info" $this ")") }}{{ .Labels.model }}'
+    "{{ else }}" + THE_LLM + "{{ end }}"
+)
 _COUNT = '{{ $value | printf "%.0f" }}'
 
 
@@ -64,7 +68,9 @@ def _summary(name: str) -> Iterator[str]:
     yield '{{ range query (print "round(rag_alert_baseline" $this ", 0.001)") -}}'
     yield "{{ $usual = .Value }}{{ end -}}"
     yield "{{ $labels.app }}{{ with $labels.dimension }}, {{ . }}{{ end }}"
-    yield "{{- with $labels.segment }}, {{ . }}{{ end }}: " + ALERT_TYPES[name].headline
+    yield "{{- with $labels.segment }}, {{ . }}{{ end }}: " + ALERT_TYPES[name].headline.replace(
+        THE_LLM, _MODEL
+    )
     yield '{{- range $now := query (print "topk(1, round(rag_alert_value" $this ", 0.001))") }}'
     for measure in ALERT_TYPES[name].measures:
         yield f'{{{{- if eq $now.Labels.measure "{measure}" }}}}: {_in_words(measure)}{{{{ end }}}}'

@@ -23,6 +23,28 @@ tests:
               page_url: http://localhost:9464/alert?app=shop&name=RagQualityRegressed&dimension=answer_faithfulness&segment=
               runbook_url: docs/runbook.md#ragqualityregressed
       - {eval_time: 12m, alertname: RagQualityRegressed}
+  - name: RagVerdictsRegressed names the model
+    interval: 1m
+    input_series:
+      - series: 'rag_alert_firing{alert="RagVerdictsRegressed", app="shop", dimension="answer_faithfulness"}'
+        values: '0x4 1x4 0x4'
+      - series: 'rag_alert_model_info{alert="RagVerdictsRegressed", app="shop", dimension="answer_faithfulness", model="my-llm"}'
+        values: '1x14'
+      - series: 'rag_alert_value{alert="RagVerdictsRegressed", app="shop", dimension="answer_faithfulness", measure="verdict_rate"}'
+        values: '_x5 0.78x4'
+      - series: 'rag_alert_baseline{alert="RagVerdictsRegressed", app="shop", dimension="answer_faithfulness", measure="verdict_rate"}'
+        values: '_x5 0.91x4'
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RagVerdictsRegressed}
+      - eval_time: 7m
+        alertname: RagVerdictsRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, app: shop, dimension: answer_faithfulness}
+            exp_annotations:
+              summary: "shop, answer_faithfulness: Quality has regressed, confirmed by my-llm: 78% of its verdicts are good, against 91%."
+              page_url: http://localhost:9464/alert?app=shop&name=RagVerdictsRegressed&dimension=answer_faithfulness&segment=
+              runbook_url: docs/runbook.md#ragverdictsregressed
+      - {eval_time: 12m, alertname: RagVerdictsRegressed}
   - name: RagQualityCollapsed follows the daemon
     interval: 1m
     input_series:

@@ -65,7 +65,8 @@ def end_by_decision(db: Database, rows: Iterable[AlertRow], person: str | None =
 
 def _row(verdict: AlertState, now: float) -> AlertRow:
     onset = now if verdict.onset is None else verdict.onset
-    return AlertRow(None, *verdict.key, onset, now, None, verdict.measure, verdict.value, verdict.baseline)
+    figures = (verdict.measure, verdict.value, verdict.baseline)
+    return AlertRow(None, *verdict.key, onset, now, None, *figures, model=verdict.model)
 
 
 def _nearest_to_firing(verdicts: Iterable[AlertState]) -> dict[AlertKey, AlertState]:

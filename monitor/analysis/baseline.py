@@ -45,6 +45,7 @@ class BaselineKeeper:
         if not self.baseline or self.baseline.version == state.baseline_version:
             return False
         state.baseline_version, state.own_periods, state.labels_settled_to = self.baseline.version, {}, {}
+        state.verdicts_settled_to = {}
         for each in (state, *state.segments.values()):
             each.tracks = {}
         labels = state.round_verdicts.get("labels", [])
@@ -141,11 +142,13 @@ class BaselineKeeper:
             return replace(norm, rate=rate, source="reference gold", labels=len(gold))
         return norm
 
-    def split_labels(self, stream: LabelArrays, now: float) -> tuple[LabelArrays, LabelArrays]:
+    def split_labels(
+        self, stream: LabelArrays, now: float, wanted: int = 0
+    ) -> tuple[LabelArrays, LabelArrays]:
         """The random labels that make the baseline, and those after them.
 
         A baseline that still grows, or had too few labels, takes no more than the older half, as it would
-        otherwise absorb a regression that the judge cannot see.
+        otherwise absorb a regression that the judge cannot see. It goes on to `wanted`, if later ones allow.
         """
         baseline, needed = self.baseline, self._settings.min_labels
         stream = stream.between(baseline.start if baseline else math.inf, now)
@@ -160,7 +163,7 @@ class BaselineKeeper:
             count = max(needed, min(half, _BASELINE_LABELS))
         elif baseline.provisional:
             count = max(needed, min(half, count))
-        before = healthy.where(slice(count))
+        before = healthy.where(slice(max(count, min(half, wanted))))
         return before, stream.where(stream.times > before.times.max(initial=-math.inf))
 
     def traffic_growth(self, now: float) -> float:

@@ -87,6 +87,8 @@ def what_fell(incident: Incident, quoted: Callable[[str], str] = str) -> str:
 def certainty(incident: Incident) -> str:
     if incident.confirmed:
         return "Random labels confirm it."
+    if incident.confirmed_by_model:
+        return f"It is confirmed by {incident.confirmed_by_model}, and not yet by people's labels."
     if not incident.lead.dimension:
         return "It is counted in the traffic, and needs no labels."
     return "The judges' scores show it, and labels have not confirmed it."
@@ -112,6 +114,7 @@ def _unhealthy(
     details = [
         f"{figures[:1].upper()}{figures[1:]}." if figures else "",
         certainty(worst),
+        next((each.second_opinion for each in firing if each.second_opinion), ""),
         blame(worst),
         *(f"Also, {what_fell(each)} at {when(each.began_at)}." for each in lasting if each is not worst),
     ]
@@ -121,9 +124,12 @@ def _unhealthy(
 
 def _grounds(snapshot: Snapshot, app: str, states: Sequence[AlertState]) -> str:
     labelled = any(each.armed and each.name == "RagQualityRegressed" for each in states)
+    model = next((each.model for each in states if each.armed and each.model), None)
     said = (
         "Random labels and the judges' scores agree on that."
         if labelled
+        else f"That rests on the judges' scores and the verdicts of {model}, and not on people's labels."
+        if model
         else "That rests on the judges' scores alone."
     )
     live = [

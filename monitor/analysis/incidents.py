@@ -36,6 +36,7 @@ class Incident:
     ended_at: float | None
     ending: Ending | None  # None while it lasts, and where that was not recorded.
     confirmed: bool  # Random labels show the fall, and not only the judges.
+    confirmed_by_model: str | None  # The LLM, if its verdicts show it.
     alerts: tuple[Alert, ...]  # In the order in which they fired.
 
     @property
@@ -124,6 +125,7 @@ def _incident(falls: Sequence[Alert], companions: Sequence[Alert]) -> Incident:
         ended_at=None if math.isinf(end) else end,
         ending=max(falls, key=_end).ending,
         confirmed=any(each.name == "RagQualityRegressed" for each in falls),
+        confirmed_by_model=next((each.model for each in falls if each.model), None),
         alerts=tuple(sorted([*falls, *beside], key=lambda alert: (alert.started_at, alert.id))),
     )
 
@@ -137,6 +139,7 @@ def _lead(falls: Sequence[Alert]) -> Alert:
             alert.dimension is None,
             alert.dimension != CONTEXT_RELEVANCE,
             alert.name != "RagQualityRegressed",
+            not alert.model,
             alert.name != "RagRetrievalFailing",
             alert.name == "RagBottomDecileDropped",
             bool(alert.segment),

@@ -62,7 +62,7 @@ class AppAnalysis:
         if goal is not self._goal:
             self._goal, self._began_at = goal, step.now
             self._settled_seq = events.settled_traffic_seq(self._db, max(goal.until, step.now))
-            publisher.look_for_labels()
+            publisher.look_for_labels(live=goal.live)
         if math.isinf(step.now):
             return step if self._start(step) else None
         if goal.out_of_time:
@@ -149,6 +149,7 @@ class AppAnalysis:
         onsets = [w.suspected_since for w in step.watches if not step.segments.withdrawn(w.segment, step.now)]
         verdicts = step.state.round_verdicts
         onsets += [e.onset for e in verdicts["labels"] if e.name == "RagQualityRegressed" and e.firing]
+        onsets += [each.onset for each in verdicts["llm"] if each.firing]
         # A topic began somewhere in the window. A baseline that held its start would hide the rest.
         window = step.keeper.time_for(step.settings.drift.window_size)
         onsets += [each.onset - window for each in verdicts["drift"] if each.onset is not None]

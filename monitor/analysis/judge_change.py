@@ -69,8 +69,8 @@ def _adopt(step: Step, dimension: str, version: str | None) -> None:
         del state.judges[dimension]
         step.writes.append(partial(rollups.delete_other_judges, series=dimension, kept=""))
         step.dropped_alerts = [row for row in step.open_alerts if row.dimension == dimension]
-        verdicts = state.round_verdicts.get("labels", [])
-        state.round_verdicts["labels"] = [each for each in verdicts if each.dimension != dimension]
+        for verdicts in state.round_verdicts.values():
+            verdicts[:] = [each for each in verdicts if each.dimension != dimension]
     step.conclude()
 
 

@@ -2,25 +2,37 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from monitor.analysis import score_sources
 from monitor.analysis.checks.labels import LabelCheck
 from monitor.analysis.checks.scores import budget_of
+from monitor.analysis.checks.verdicts import regressed_by_llm
 from monitor.analysis.estimates.estimator import Estimator
-from monitor.analysis.estimates.label_arrays import LabelBook, load_book
+from monitor.analysis.estimates.label_arrays import (
+    BASELINE_VERDICTS,
+    LabelBook,
+    VerdictBook,
+    load_book,
+    load_verdict_books,
+)
 from monitor.analysis.reported import REPORTED, summarise
-from monitor.analysis.results import ALL_TRAFFIC, AlertState, Estimate
+from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertKey, AlertState, Estimate
 from monitor.analysis.snapshot import BASELINE, ESTIMATES, LABELS, UNWATCHED, alert_of
 from monitor.analysis.step import Step
 from monitor.config import seconds
+from monitor.config.alert_types import REGRESSED_BY_LLM
+from monitor.config.evaluators import VERDICT
 from monitor.labels.health import label_health
+from monitor.stats.windowed import LabelArrays
 from monitor.store import labels
+from monitor.store import verdicts as stored_verdicts
 from monitor.store.analysis import alerts, results, rollups
 from monitor.store.analysis.results import Point
 from monitor.store.intake import counts
-from monitor.times import DAY, Period, floor_to
+from monitor.times import DAY, WEEK, Period, floor_to
 
 _LABELS_READ = 60 * DAY
 _ALERTS_RECALLED = 200
@@ -32,20 +44,25 @@ class Publisher:
 
     def __init__(self) -> None:
         self.outdated = True
+        self._live = False
         self._books: dict[str, LabelBook] = {}
         self._books_mark: object = None  # It changes with the labels.
         self._books_current = False
+        self._verdict_books: dict[str, VerdictBook] = {}
+        self._verdicts_mark: object = None
+        self._verdicts_rest_until = 0.0
         self._gold_version = 0
         self._checked_round: float | None = None  # When the labels in the books were last checked.
         self._summarised: object = None
         self._rests_until = 0.0
 
-    def look_for_labels(self) -> None:
-        self._books_current = False
+    def look_for_labels(self, *, live: bool) -> None:
+        self._books_current, self._live = False, live
 
     def start_again(self) -> None:
         """Reads the labels again, as their scores or their baseline have changed."""
         self.outdated, self._books_current, self._books_mark = True, False, None
+        self._verdicts_mark = None
 
     def check_round(self, step: Step) -> None:
         self._read_labels(step)
@@ -93,6 +110,7 @@ class Publisher:
             return
         db, app, settings, baseline = step.db, step.app, step.settings.analysis, step.keeper.baseline
         self._books_current, self._gold_version = True, labels.gold_version(db, app)
+        self._read_verdicts(step)
         mark = (self._gold_version, rollups.labelling_mark(db, app))
         if mark == self._books_mark:
             return
@@ -105,6 +123,23 @@ class Publisher:
         self._books = {name: load_book(db, settings, app, name, version, periods) for name, version in judges}
         self._books_mark, self._checked_round = mark, None
 
+    def _read_verdicts(self, step: Step) -> None:
+        """Verdicts come all day, so reading them again takes a twentieth of the analysis's time at most."""
+        mark, baseline, began = stored_verdicts.mark(step.db), step.keeper.baseline, time.monotonic()
+        resting = self._live and self._verdicts_mark and began < self._verdicts_rest_until
+        if mark == self._verdicts_mark or resting:
+            return
+        self._verdict_books = load_verdict_books(
+            step.db,
+            step.settings,
+            step.app,
+            step.state.judges,
+            recent=step.now - max(WEEK, seconds(step.settings.analysis.longest_window)) - DAY,
+            start=baseline.start if baseline else math.inf,
+        )
+        self._verdicts_mark, self._checked_round = mark, None
+        self._verdicts_rest_until = began + _REST_PER_SECOND_OF_WORK * (time.monotonic() - began)
+
     def _estimate(self, step: Step, segments: list[str]) -> list[Estimate]:
         """Estimates these segments, and adds the points for charts."""
         estimator = Estimator(
@@ -114,6 +149,7 @@ class Publisher:
             rollups=step.rollups,
             state=step.state,
             books=self._books,
+            verdict_books=self._verdict_books,
             gold_version=self._gold_version,
             alerts=alerts.recent(step.db, _ALERTS_RECALLED, step.app),
         )
@@ -132,20 +168,12 @@ class Publisher:
         budget = budget_of(settings, sum(len(book.stream) > 0 for book in self._books.values()))
         open_alerts = {alert.key: alert for alert in map(alert_of, step.open_alerts)}
         longest = {
-            e.dimension: e for e in estimates if (e.window, e.segment) == (settings.longest_window, "")
+            e.dimension: e.by_labels or e
+            for e in estimates
+            if (e.window, e.segment) == (settings.longest_window, "")
         }
         for dimension, book in self._books.items():
-            before, after = step.keeper.split_labels(book.stream, step.now)
-            check = LabelCheck(
-                settings=settings,
-                app=step.app,
-                dimension=dimension,
-                now=step.now,
-                stream=book.stream.between(-math.inf, step.now),
-                before=before,
-                after=after,
-                open_alerts=open_alerts,
-            )
+            check = _check(step, dimension, book.stream, open_alerts)
             regressed, settled_to = check.regressed(budget, state.labels_settled_to.get(dimension, -math.inf))
             if math.isfinite(settled_to):
                 state.labels_settled_to[dimension] = settled_to
@@ -162,5 +190,36 @@ class Publisher:
             stale_at = stale_at if gold_version == self._gold_version else -math.inf
             verdicts += [check.degraded(), check.stale(estimate, stale_at)]
         state.round_verdicts["labels"] = verdicts
+        self._check_llm(step, open_alerts)
         unchecked = AlertState(name="RagQueryDrift", app=step.app, measure="drifted_share")
         state.round_verdicts.setdefault("drift", [replace(unchecked, waiting_for="its first check")])
+
+    def _check_llm(self, step: Step, open_alerts: Mapping[AlertKey, Alert]) -> None:
+        settings, settled, found = step.settings.analysis, step.state.verdicts_settled_to, []
+        books = self._verdict_books if VERDICT in step.settings.evaluators.use else {}
+        for dimension, book in books.items():
+            check = _check(step, dimension, book.stream, open_alerts, BASELINE_VERDICTS)
+            budget = budget_of(settings, len(books))
+            state, settled_to = regressed_by_llm(check, book.model, budget, settled.get(dimension, -math.inf))
+            if math.isfinite(settled_to):
+                settled[dimension] = settled_to
+            found.append(state)
+        step.state.round_verdicts["llm"] = found
+        if VERDICT not in step.settings.evaluators.use:  # Someone has turned the LLM off.
+            step.dropped_alerts += [row for row in step.open_alerts if row.name == REGRESSED_BY_LLM]
+
+
+def _check(
+    step: Step, dimension: str, stream: LabelArrays, open_alerts: Mapping[AlertKey, Alert], wanted: int = 0
+) -> LabelCheck:
+    before, after = step.keeper.split_labels(stream, step.now, wanted)
+    return LabelCheck(
+        settings=step.settings.analysis,
+        app=step.app,
+        dimension=dimension,
+        now=step.now,
+        stream=stream.between(-math.inf, step.now),
+        before=before,
+        after=after,
+        open_alerts=open_alerts,
+    )

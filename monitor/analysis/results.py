@@ -3,19 +3,38 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from monitor.config.alert_types import ALERT_TYPES, ENDINGS, MEASURES, Ending, Severity
+from monitor.config.alert_types import ALERT_TYPES, ENDINGS, MEASURES, THE_LLM, Ending, Severity
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats.rates import RateEstimate
 from monitor.store.analysis.baselines import Baseline
 from monitor.times import Period
 
-Basis = Literal["live", "reference", "stale", "none"]
+Basis = Literal["live", "model", "reference", "stale", "none"]
 AlertKey = tuple[str, str, str | None, str]
 
 ALL_TRAFFIC = ""  # The segment that holds every event. Others have names such as "variant=b".
+MORE_LABELS, MORE_CALLS = 100, 1_000
 GATE_RISK = (
     0.08  # A gate may pass 10% of the falls that it must rule out. The rest is room for approximations.
 )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LlmTier:
+    """What an LLM's verdicts are worth to an estimate. What needs live labels is None without them."""
+
+    model: str
+    verdicts: int
+    failed_share: float
+    verdict_span: Period
+    compared: int = 0  # The labels that have a verdict beside them.
+    agreement: float | None = None
+    finds_bad: float | None = None  # The share of the answers that people call bad, that it does too.
+    passes_good: float | None = None
+    width: float  # Of the interval.
+    width_without: float | None = None
+    width_with_more_labels: float | None = None  # Forecasts, for MORE_LABELS or MORE_CALLS.
+    width_with_more_calls: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +64,8 @@ class Estimate:
     coverage: float | None  # The share of the events given to the judge that got a score.
     refusal_rate: float | None
     answered_share: float | None = None  # The share of all questions whose answer has a score.
+    llm: LlmTier | None = None
+    by_labels: "Estimate | None" = None  # On the basis "model", what there would be without the LLM.
 
     @property
     def answered_faithfully(self) -> tuple[float, float | None, float | None] | None:
@@ -68,6 +89,7 @@ class _Finding:
     onset: float | None = None  # When the trouble probably began.
     ending: Ending | None = None  # How it ended. None while it fires, and where that was not recorded.
     held: bool = False  # Found in a backlog or in late events, so nobody has been paged for it.
+    model: str | None = None  # The LLM, for an alert that rests on its verdicts.
 
     @property
     def key(self) -> AlertKey:
@@ -76,6 +98,10 @@ class _Finding:
     @property
     def severity(self) -> Severity:
         return ALERT_TYPES[self.name].severity
+
+    @property
+    def headline(self) -> str:
+        return ALERT_TYPES[self.name].headline.replace(THE_LLM, self.model or THE_LLM)
 
     @property
     def subject(self) -> str:
@@ -90,7 +116,7 @@ class _Finding:
 
     @property
     def description(self) -> str:
-        headline = ALERT_TYPES[self.name].headline + (f" ({self.subject})" if self.subject else "")
+        headline = self.headline + (f" ({self.subject})" if self.subject else "")
         return f"{headline}: {self.figures}." if self.figures else f"{headline}."
 
     def rests_on_baseline(self, settings: AnalysisSettings) -> bool:
@@ -132,6 +158,7 @@ class AlertState(_Finding):
     waiting_for: str | None = None  # The data that it needs before it can fire.
     evidence: float = 0.0  # It fires at 1, and resolves at 0.
     started_at: float | None = None
+    second_opinion: str | None = None  # What the LLM says of a drop in scores that it has not confirmed.
 
     @property
     def armed(self) -> bool:
@@ -140,7 +167,8 @@ class AlertState(_Finding):
     @property
     def description(self) -> str:
         if self.firing:
-            return super(AlertState, self).description  # Slots make a new class, which a bare super() misses.
+            # Slots make a new class, which a bare super() misses.
+            return f"{super(AlertState, self).description} {self.second_opinion or ''}".rstrip()
         return "Armed, and quiet." if self.armed else f"Not armed: it waits for {self.waiting_for}."
 
 

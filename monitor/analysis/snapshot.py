@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pydantic import TypeAdapter
 from sqlite_utils import Database
@@ -10,6 +11,7 @@ from monitor.analysis.reported import REPORTED, Reported
 from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertState, AppBaseline, Drift, Estimate
 from monitor.analysis.unwatched import Unwatched, of_app, refused_apps
 from monitor.config import Settings, seconds
+from monitor.config.alert_types import REGRESSED_BY_LLM
 from monitor.events.event import DEFAULT_APP
 from monitor.labels.health import LabelHealth
 from monitor.store import judges
@@ -64,7 +66,7 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
         baselines = tuple(map(BASELINE.validate_json, results.results(db, "baseline").values()))
         checks = (drift.latest_check(db, baseline.app) for baseline in baselines)
         history = tuple(map(alert_of, alerts.recent(db, _ALERTS_SHOWN)))
-        texts = [*results.results(db, "alerts").values(), *results.results(db, "ingest").values()]
+        ingest = map(ALERT_STATES.validate_json, results.results(db, "ingest").values())
         snapshot = Snapshot(
             estimates=tuple(found),
             reported=tuple(
@@ -80,15 +82,20 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
                 for baseline, check in zip(baselines, checks, strict=True)
             ),
             labels=tuple(map(LABELS.validate_json, results.results(db, "labels").values())),
-            alert_states=_as_stored(
-                (each for text in texts for each in ALERT_STATES.validate_json(text)), history
-            ),
+            alert_states=_as_stored(chain(alert_states(db), *ingest), history),
             alerts=history,
             rescoring=tuple(judges.rescorings(db)),
             # The daemon may have had other settings than this reader.
             default_window=max({each.window for each in found} or settings.analysis.windows, key=seconds),
         )
         return replace(snapshot, unwatched=tuple(_unwatched(db, snapshot)))
+
+
+def alert_states(db: Database) -> list[AlertState]:
+    """What the checks on quality last found, in every app."""
+    return [
+        each for text in results.results(db, "alerts").values() for each in ALERT_STATES.validate_json(text)
+    ]
 
 
 def _unwatched(db: Database, snapshot: Snapshot) -> Iterator[Unwatched]:
@@ -111,6 +118,12 @@ def _as_stored(verdicts: Iterable[AlertState], history: Iterable[Alert]) -> tupl
     firing = {alert.key: alert for alert in history if alert.ended_at is None}
     states = {each.key: each for each in verdicts}
     states |= {key: alert.as_verdict() for key, alert in firing.items() if key not in states}
+    for key, each in states.items():
+        if each.name == "RagJudgeScoreDropped" and (llm := states.get((REGRESSED_BY_LLM, *key[1:]))):
+            waiting = llm.waiting_for and f"To confirm it, {llm.model} needs {llm.waiting_for}."
+            states[key] = replace(
+                each, second_opinion=(waiting or llm.second_opinion) if key in firing else None
+            )
     return tuple(
         replace(each, firing=True, started_at=alert.started_at, held=alert.held)
         if (alert := firing.get(key))

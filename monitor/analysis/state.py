@@ -123,7 +123,8 @@ class AnalysisState(Detectors):
     own_periods: dict[str, Period] = field(default_factory=dict)  # For series with few baseline scores.
 
     labels_settled_to: dict[str, float] = field(default_factory=dict)  # Where a resolved alert's labels end.
-    round_verdicts: dict[str, list[AlertState]] = field(default_factory=dict)  # Of "drift" and "labels".
+    verdicts_settled_to: dict[str, float] = field(default_factory=dict)  # The same for an LLM's verdicts.
+    round_verdicts: dict[str, list[AlertState]] = field(default_factory=dict)  # Of drift, labels and llm.
     # When each dimension's estimate was last stale, and the gold version at that time.
     stale_at: dict[str, tuple[float, int]] = field(default_factory=dict)
 

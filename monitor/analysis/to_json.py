@@ -16,10 +16,11 @@ from monitor.store.intake import counts
 from monitor.times import iso
 
 # Fields that hold a time or a pair of times, besides those whose names end in "_at" or "period".
-_TIMES = {"timestamp", "time", "watermark", "onset", "suspect_since", "labelled_span"}
+_TIMES = {"timestamp", "time", "watermark", "onset", "suspect_since", "labelled_span", "verdict_span"}
 _TIMES |= {"start", "end", "since", "until"}
 _PRIVATE = {"seq", "seqs", "last_alert"}  # Row numbers, which mean nothing outside the database.
 _PRIVATE |= {"gate_rate"}  # Its bounds are a gate's, and would be mistaken for an interval.
+_PRIVATE |= {"by_labels"}
 _PROPERTIES = ("severity", "description", "armed", "suspect")  # Written after the fields, where they exist.
 
 

@@ -15,10 +15,12 @@ from monitor.store.database import transaction
 from monitor.store.threaded import StoreThread
 from monitor.times import DAY, HOUR
 
+RESERVED = 0.3  # The share of the caps that is kept for verdicts on a suspected fall.
 _SPENT = "evaluators.spent"
 _SHORTEST_SPAN = 600  # Seconds. A rate from a shorter span would be too noisy to plan a day on.
 _EVENTS_REMEMBERED = 50
-_RESERVE = 0.02  # The share of a day's sample that is drawn after the caps are spent, for the next day.
+_USUAL_PEAK = 2  # Only an hour that is busier than this many times the day's mean is taken for a surge.
+_CARRIED_OVER = 0.02  # The share of a day's sample that is drawn after the caps are spent, for the next day.
 _GUESSED_TOKENS_A_CALL = 1_000
 
 
@@ -146,8 +148,8 @@ class AuditPace:
         coming = 0.0
         if more_to_come:
             horizon = max(HOUR, DAY - self.at % DAY)
-            rates = ((self.hour_events, self.hour_span), (self.day_events, self.day_span))
+            rates = ((self.hour_events / _USUAL_PEAK, self.hour_span), (self.day_events, self.day_span))
             coming = horizon * max(events / max(span, _SHORTEST_SPAN) for events, span in rates)
             if self.seconds:  # A slow endpoint is a cap too.
                 today, whole_day = min(today, horizon / self.seconds), min(whole_day, DAY / self.seconds)
-        return min(1.0, max(today - queued, _RESERVE * whole_day) / (unseen + coming))
+        return min(1.0, max(today - queued, _CARRIED_OVER * whole_day) / (unseen + coming))

@@ -15,6 +15,7 @@ from sqlite_utils import Database
 from monitor.audits.agreement import recent_summaries
 from monitor.audits.budget import CapReachedError, SpendingCap
 from monitor.audits.sample import AuditSample
+from monitor.audits.top_up import next_top_up, reserve_left
 from monitor.config import Settings
 from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError, MonitorError
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
+_SECONDS_BETWEEN_SUSPICIONS = 5.0
+_BATCHES_A_TOP_UP = 3
 _SECONDS_BETWEEN_SUMMARIES = 30.0
 _FAILURES_IN_A_ROW = 5  # So many say something of the endpoint, and not only of the events.
 _UNREADABLE = "the event lacks a field that the criterion reads"
@@ -142,6 +145,7 @@ class _AuditRun:
     clock: Callable[[], float]
     gold_cursor: int = 0  # Each start rereads all gold. Only what failed before is paid for again.
     summarise_at: float = 0.0
+    look_for_suspicion_at: float = 0.0
     warned: bool = False
     outdated: bool = False  # The endpoint has begun to serve another model.
     failures_in_a_row: int = 0
@@ -149,7 +153,9 @@ class _AuditRun:
     async def step(self, *, more_to_come: bool) -> bool:
         """Draws, then assesses one batch. Returns whether there may be more to do at once."""
         options, pace, now = self.settings.evaluators, self.sample.pace, self.clock()
-        spent = await self.budget.spent()
+        judge = next((each for each in self.loaded.evaluators if each.name == VERDICT), None)
+        reserve = await self.store.run(reserve_left, options, now) if judge and more_to_come else Usage()
+        spent = await self.budget.spent() + reserve
         batch = 2 * options.concurrency
         room = await self.budget.begin(batch) if pace.calls or not pace.measured else batch
         # There may be much gold, so half of the caps is kept for the traffic still to come.
@@ -157,6 +163,8 @@ class _AuditRun:
         gold_has_room = math.isinf(kept) or pace.affordable(options, spent) > kept
         more = True
         try:
+            if judge and await self._top_up(judge, min(reserve.calls, _BATCHES_A_TOP_UP * room)):
+                return True
             if more_to_come or not (gold_has_room and await self._take_gold(room)):
                 more = await self.store.run(self.sample.draw, spent, now, more_to_come=more_to_come)
                 if seqs := await self.store.run(assessment_queue.oldest, room):
@@ -169,6 +177,18 @@ class _AuditRun:
         await self.publish(summaries=time.monotonic() >= self.summarise_at)
         return more
 
+    async def _top_up(self, judge: Evaluator, count: int) -> bool:
+        """Asks for more verdicts where a fall is suspected, ahead of the queue."""
+        if not count or time.monotonic() < self.look_for_suspicion_at:
+            return False
+        if not (top_up := await self.store.run(next_top_up, self.sample.key, judge.version, count)):
+            self.look_for_suspicion_at = time.monotonic() + _SECONDS_BETWEEN_SUSPICIONS
+            return False
+        before = self.loaded.usage
+        await self._ask([judge], top_up.seqs)
+        await self.store.run(top_up.finish, judge.version, self.loaded.usage - before, self.clock())
+        return True
+
     async def _take_gold(self, room: int) -> bool:
         if not room:
             return False
@@ -180,6 +200,18 @@ class _AuditRun:
         return bool(seqs)
 
     async def _assess(self, seqs: list[int]) -> None:
+        usage, started = self.loaded.usage, time.monotonic()
+        found, fresh = await self._ask(self.loaded.evaluators, seqs)
+        if fresh:
+            # A small batch leaves requests idle, which says nothing of the endpoint's speed.
+            seconds = (time.monotonic() - started) * min(1, fresh / self.settings.evaluators.concurrency)
+            self.sample.pace.record_cost(fresh, self.loaded.usage - usage, seconds)
+        await self.store.run(self._finish, found)
+
+    async def _ask(
+        self, evaluators: Sequence[Evaluator], seqs: list[int]
+    ) -> tuple[dict[int, list[Assessment]], int]:
+        """Also returns how many of the events were not in the cache."""
         options, client = self.settings.evaluators, self.loaded.client
         if client and (model := await client.current_model()) != client.model:
             self.outdated = True
@@ -190,18 +222,13 @@ class _AuditRun:
         ):
             log.warning(warning)
             self.warned = True
-        usage, started = self.loaded.usage, time.monotonic()
         found: dict[int, list[Assessment]] = {seq: [] for seq in events}
         fresh = 0
-        for evaluator in self.loaded.evaluators:
+        for evaluator in evaluators:
             fresh = max(fresh, await self._assess_with(evaluator, events, found))
-        if fresh:
-            # A small batch leaves requests idle, which says nothing of the endpoint's speed.
-            seconds = (time.monotonic() - started) * min(1, fresh / options.concurrency)
-            self.sample.pace.record_cost(fresh, self.loaded.usage - usage, seconds)
-        await self.store.run(self._finish, found)
         for assessed in found.values():
             self._observe(assessed, fresh=bool(fresh))
+        return found, fresh
 
     def _observe(self, assessed: Sequence[Assessment], *, fresh: bool) -> None:
         for assessment in assessed:
@@ -217,7 +244,6 @@ class _AuditRun:
     async def _assess_with(
         self, evaluator: Evaluator, events: Mapping[int, Event], found: dict[int, list[Assessment]]
     ) -> int:
-        """Returns how many of the events were not in the cache."""
         results: list[tuple[int, str, Assessment]] = []
         try:
             return await assess_all(
@@ -235,6 +261,7 @@ class _AuditRun:
     def _finish(self, db: Database, found: Mapping[int, Sequence[Assessment]]) -> None:
         with transaction(db):
             assessments.register(db, self.loaded.evaluators)  # An `audit` may have used another version.
+            verdicts.note_change(db)
             for seq, assessed in found.items():
                 probability = assessment_queue.finish(db, seq, assessed)
                 for each in assessed:

@@ -26,7 +26,7 @@ class AuditSample:
 
     def __init__(self, db: Database, settings: EvaluatorSettings, now: float) -> None:
         self._settings = settings
-        self._key = state.secret(db, _KEY_NAME)
+        self.key = state.secret(db, _KEY_NAME)
         self._names = sorted(settings.names)
         stored = state.get(db, _STATE)
         self._cursor = stored["cursor"] if stored else 0
@@ -60,7 +60,7 @@ class AuditSample:
                     queued=queued,
                     more_to_come=more_to_come,
                 )
-                drawn = (seq for seq, app, id_ in events if keyed_draws(self._key, app, id_)[0] < chance)
+                drawn = (seq for seq, app, id_ in events if keyed_draws(self.key, app, id_)[0] < chance)
                 assessment_queue.add(db, drawn, chance)
             assessment_queue.add(db, for_labels, 1.0)
             stored = {"names": self._names, "since": self._since, "cursor": last, "pace": asdict(self.pace)}

@@ -62,12 +62,18 @@ class AlertType:
         return *(rule.measure for rule in self.rules), *self.other_measures
 
 
+REGRESSED_BY_LLM = "RagVerdictsRegressed"
+THE_LLM = "the LLM"  # In a headline, the model's name takes the place of these words.
 _MAPPING_ADVICE = "The reasons below usually name a renamed field, and the setting that maps it."
 
 # fmt: off
 ALERT_TYPES = {each.name: each for each in (
     AlertType("RagQualityRegressed", "Quality has regressed, confirmed by random labels", severity="critical",
         other_measures=("labelled_rate",), stale_because="quality has regressed since"),
+    AlertType(REGRESSED_BY_LLM, f"Quality has regressed, confirmed by {THE_LLM}", severity="critical",
+        advice="It rests on an LLM's verdicts, and not on people's labels: read its reasons below.",
+        other_measures=("verdict_rate",), stale_because="the LLM's verdicts have fallen since",
+        boosts_labels=True),
     AlertType("RagQualityCollapsed", "Quality has collapsed, unconfirmed by labels", severity="critical",
         advice="It rests on the judges alone: read the answers below before you act.",
         rules=(Rule("judge_mean", "bad", share=0.08, allowance=0.2, per_variant=True),
@@ -124,6 +130,7 @@ ALERT_RULES = sorted(
 # For each measure, the sentence that gives an alert's `value` and `baseline`.
 MEASURES = {
     "labelled_rate": "{value:.0%} of labels are good, against {baseline:.0%}",
+    "verdict_rate": "{value:.0%} of its verdicts are good, against {baseline:.0%}",
     "judge_mean": "the mean score is {value:.3f}, against {baseline:.3f}",
     "low_score_share": "{value:.0%} of scores lie under the baseline's bottom decile, against {baseline:.0%}",
     "refusal_rate": "{value:.0%} of questions are refused, against {baseline:.0%}",

@@ -58,6 +58,12 @@ def _estimates(snapshot: Snapshot) -> Iterator[Metric]:
             lambda e: e.labels_only.high if e.labels_only else None,
         ),
         ("quality_labels", "The labels behind the estimate.", lambda e: e.labels),
+        ("quality_verdicts", "The LLM's verdicts behind it.", lambda e: e.llm.verdicts if e.llm else None),
+        (
+            "quality_llm_agreement_ratio",
+            "The share of its labels that the LLM agrees with.",
+            lambda e: e.llm.agreement if e.llm else None,
+        ),
         ("quality_events", "The window's events with a score.", lambda e: e.events),
         ("judge_mean_score", "The judge's mean score, not corrected by labels.", lambda e: e.judge_mean),
         (
@@ -206,6 +212,10 @@ def _alerts(snapshot: Snapshot) -> Iterator[Metric]:
             "How near it is to firing, which it does at 1.",
             lambda state: state.evidence,
         ),
+    )
+    yield from _gauges(
+        [(labels | {"model": state.model}, state) for labels, state in items if state.model],
+        ("alert_model_info", "The LLM on whose verdicts the alert rests.", lambda _: 1),
     )
     yield from _gauges(
         [(labels | {"measure": state.measure}, state) for labels, state in items if firing(state)],

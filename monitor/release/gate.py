@@ -222,6 +222,7 @@ def _stored_verdict(
     db: Database, snapshot: Snapshot, app: str, dimension: str, criteria: Criteria, settings: AnalysisSettings
 ) -> GateResult:
     estimate = snapshot.estimate(app, dimension, criteria.window, criteria.segment)
+    estimate = estimate and (estimate.by_labels or estimate)  # A baseline of people's labels needs people's.
     found = [
         Failure("regressed", each.description)
         for each in snapshot.firing

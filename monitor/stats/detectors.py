@@ -13,6 +13,7 @@ from monitor.stats.rates import Floats
 DAYS_A_MONTH = 30
 BEYOND_MARGIN = 0.04  # A test is tuned to a fall of twice this past the margin: 10 points by default.
 LABEL_SHARE_OF_PAGES = 0.5
+VERDICT_SHARE_OF_PAGES = 0.2
 _VARIANT_SHARE = 0.1  # The share of a rule's false alarms that each variant is allowed.
 _MATURE_BASELINE = 3_000
 _LEAST_ROOM = 0.05

@@ -172,17 +172,23 @@ def ppi_moments(
         return Moments(gold.mean(gold.labels), gold.variance_of_mean(gold.labels))
     trust = _judge_weight(gold, traffic) if tuned else 1.0
     errors = gold.labels - trust * gold.scores
-    explained, shift, from_verdicts = _verdict_terms(gold, errors, verdicts)
+    explained, shift, from_verdicts, from_clusters = _verdict_terms(gold, errors, verdicts)
+    from_scores = trust**2 * traffic.squared_error(traffic.mean)
+    # A bad conversation pulls both the scores and the verdicts down, so those two errors add up.
+    covariance = math.sqrt(max(0.0, from_clusters * (design_effect - 1) * from_scores))
     return Moments(
         trust * traffic.mean + gold.mean(errors) + shift,
         gold.variance_of_mean(errors - explained),
-        trust**2 * (design_effect * traffic.squared_error(traffic.mean)),
-        from_verdicts,
+        design_effect * from_scores,
+        from_verdicts + 2 * covariance,
     )
 
 
-def _verdict_terms(gold: Labelled, errors: Floats, verdicts: Verdicts | None) -> tuple[Floats, float, float]:
-    """The part of each error that its verdict explains, the correction to their mean, and its variance.
+def _verdict_terms(
+    gold: Labelled, errors: Floats, verdicts: Verdicts | None
+) -> tuple[Floats, float, float, float]:
+    """The part of each error that its verdict explains, the correction to their mean, its variance, and the
+    part of that variance which is due to clusters.
 
     If the labelled rows drew worse verdicts than the others did, they were an unlucky sample, and the mean
     is corrected for that. Only rows that got a verdict are compared with each other, so it does not matter
@@ -190,10 +196,10 @@ def _verdict_terms(gold: Labelled, errors: Floats, verdicts: Verdicts | None) ->
     """
     explained = np.zeros_like(errors)
     if not verdicts:
-        return explained, 0.0, 0.0
+        return explained, 0.0, 0.0, 0.0
     seen, others = ~np.isnan(verdicts.of_gold), verdicts.others
     if min(seen.sum(), len(others.labels)) < _FEWEST_VERDICTS:
-        return explained, 0.0, 0.0
+        return explained, 0.0, 0.0, 0.0
     own = Labelled(verdicts.of_gold[seen], gold.scores[seen], gold.weights[seen])
     # What the scores predict of a verdict is in the estimate already.
     spread = np.cov(np.append(own.scores, others.scores), np.append(own.labels, others.labels))
@@ -207,7 +213,9 @@ def _verdict_terms(gold: Labelled, errors: Floats, verdicts: Verdicts | None) ->
     trust = _unit(own.mean(centred * errors[seen]) / noise) if noise > _NO_VARIANCE else 0.0
     explained[seen] = trust * centred
     weight = trust * gold.mean(seen * 1.0)
-    return explained, weight * (others.mean(other_news) - own.mean(own_news)), weight**2 * other_variance
+    shift = weight * (others.mean(other_news) - own.mean(own_news))
+    clustered = other_variance - variance_of_mean(other_news, others.weights)
+    return explained, shift, weight**2 * other_variance, weight**2 * clustered
 
 
 def labels_only_rate(gold: Labelled, alpha: float) -> RateEstimate:

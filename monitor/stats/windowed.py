@@ -12,6 +12,7 @@ from monitor.stats.rates import (
     Labelled,
     RateEstimate,
     ScoreSums,
+    Verdicts,
     label_shift_rate,
     ppi_rate,
     variance_of_traffic,
@@ -38,9 +39,11 @@ class LabelArrays:
     event_weights: Floats  # What each counts for in the tallies.
     weights: Floats  # The inverse of its probability of being both scored and drawn.
     clusters: NDArray[np.intp]
+    seqs: NDArray[np.intp] | None = None  # The events' numbers, by which labels and verdicts find each other.
 
     def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "LabelArrays":
-        return LabelArrays(*(getattr(self, name)[kept] for name in self.__slots__))
+        columns = (getattr(self, name) for name in self.__slots__)
+        return LabelArrays(*(column[kept] for column in columns if column is not None))
 
     def weighted(self, weights: Floats) -> "LabelArrays":
         return replace(self, weights=weights)
@@ -49,7 +52,7 @@ class LabelArrays:
         """Both sets of rows, with their clusters kept apart. The result is not sorted by time."""
         other = replace(other, clusters=-1 - other.clusters)
         return LabelArrays(
-            *(np.concatenate([getattr(self, name), getattr(other, name)]) for name in self.__slots__)
+            *(np.concatenate([getattr(self, name), getattr(other, name)]) for name in self.__slots__[:-1])
         )
 
     def between(self, start: float, end: float) -> "LabelArrays":
@@ -95,6 +98,34 @@ def live_terms(sample: LabelArrays, starts: Floats, tallies: Floats) -> tuple[La
     weights = sample.weights * np.where(traffic > 0, traffic / drawn, 1)[day_of_label]
     gold = Labelled(sample.labels, sample.scores, weights, sample.clusters)
     return gold, unlabelled_sums(starts, tallies, sample)
+
+
+def matched_verdicts(sample: LabelArrays, gold: Labelled, asked: LabelArrays) -> Verdicts:
+    """The verdicts on the labelled `sample`, and on other events that stand for the same traffic.
+
+    The LLM may have been asked on some days only, or more often on some. So each day's other events get the
+    weight of its labelled ones, which `gold` has, and a day with too few of them is left out."""
+    assert sample.seqs is not None
+    assert asked.seqs is not None
+    by_seq = dict(zip(asked.seqs.tolist(), asked.labels.tolist(), strict=True))
+    of_gold = np.array([by_seq.get(seq, math.nan) for seq in sample.seqs.tolist()])
+    others = asked.where(asked.returned & ~np.isin(asked.seqs, sample.seqs))
+    first, last = others.times.min(initial=math.inf), others.times.max(initial=-math.inf)
+    of_gold[(sample.times < first) | (sample.times > last)] = math.nan
+    weights = np.zeros(len(others))
+    for day in np.unique(sample.times // DAY):
+        own, rest = (sample.times // DAY == day) & ~np.isnan(of_gold), others.times // DAY == day
+        if rest.sum() < max(2, own.sum() / 2):
+            of_gold[own] = math.nan
+        else:
+            weights[rest] = others.weights[rest] * gold.weights[own].sum() / others.weights[rest].sum()
+    return Verdicts(of_gold, others.weighted(weights).where(weights > 0).labelled())
+
+
+def allowing_for_failures(rate: RateEstimate, failed_share: float) -> RateEstimate:
+    """Failures may fall mostly on bad answers or on good ones, so without labels the bounds span both."""
+    given = 1 - failed_share
+    return RateEstimate(rate.value, rate.low * given, rate.high * given + failed_share)
 
 
 def unlabelled_sums(starts: Floats, tallies: Floats, labelled: LabelArrays) -> ScoreSums:

@@ -74,7 +74,9 @@ def finish(db: Database, seq: int, assessments: Iterable[Assessment]) -> float |
         return None
     db.execute("DELETE FROM assessment_queue WHERE seq = ?", [seq])
     db.conn.executemany(
-        "UPDATE assessments SET probability = ? WHERE (seq, evaluator, version) = (?, ?, ?)",
+        # A top-up may have given the event a higher probability meanwhile.
+        "UPDATE assessments SET probability = max(?1, coalesce(probability, ?1)) "
+        "WHERE (seq, evaluator, version) = (?2, ?3, ?4)",
         [(row[1], seq, each.evaluator, each.version) for each in assessments],
     )
     return float(row[1] or 1.0)  # Gold is never queued, and all of it is assessed.

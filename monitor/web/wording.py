@@ -12,6 +12,7 @@ from monitor.analysis.wording import (
     basis_note,
     counted,
     describe,
+    llm_worth,
     reported_cells,
     unarmed_subjects,
 )
@@ -91,7 +92,8 @@ def sentence(text: str) -> str:
 
 
 def numbers(alert: Alert | AlertState) -> str:
-    return sentence(alert.figures) if alert.figures else ""
+    second_opinion = alert.second_opinion if isinstance(alert, AlertState) else None
+    return " ".join(filter(None, [alert.figures and sentence(alert.figures), second_opinion]))
 
 
 def tone(estimate: Estimate, baseline: AppBaseline | None) -> str:
@@ -99,6 +101,8 @@ def tone(estimate: Estimate, baseline: AppBaseline | None) -> str:
     norm = baseline.norm(estimate.dimension) if baseline else None
     if estimate.basis == "stale" or estimate.high is None:
         return "muted"
+    if estimate.basis == "model":  # The baseline's rate is people's, and an LLM may be stricter.
+        return ""
     return "bad" if norm and norm.rate and estimate.high < norm.rate.low else ""
 
 
@@ -125,6 +129,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "certainty": certainty,
     "blame": blame,
     "basis_name": BASIS_NAMES.get,
+    "llm_worth": llm_worth,
     "basis_note": lambda estimate: basis_note(estimate, moment),
     "unarmed": unarmed_subjects,
     "iso": iso,

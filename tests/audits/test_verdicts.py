@@ -2,23 +2,30 @@
 
 import asyncio
 import json
+import time
 from pathlib import Path
 
 import pytest
 
+from dev import simulated
 from dev.harness import daemon_settings, eventually, lines, record, running
+from monitor.analysis.chosen_baseline import set_baseline
+from monitor.analysis.engine import Engine
 from monitor.audits import loop
 from monitor.config import Settings
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.promotion.active import promote
 from monitor.store import label_requests, verdicts
-from monitor.store.analysis import rollups
+from monitor.store.analysis import alerts, rollups
 from monitor.store.label_requests import LabelRequest
+from monitor.times import HOUR
 from monitor.training.datasets import LABELLED_BY, verdict_events
 from tests.audits.test_loop import START, drain, traffic
 from tests.evaluators.scripted import Raw, says, verdict
+from tests.fakes import store_scored
 from tests.promotion.test_active import candidate
 from tests.web.support import Client, pages_alone
+from tests.web.support import traffic as varied_traffic
 
 UNFAITHFUL = verdict("The <b>30</b> is made up.", ["30 days"], answer_faithfulness="bad")
 TOO_LARGE = Raw(429, {"error": {"message": "Request too large for judge on tokens per min (TPM)"}})
@@ -122,3 +129,26 @@ async def test_a_judge_learns_from_half_of_the_verdicts_which_then_leave_its_est
     assert rows[0].metadata == {LABELLED_BY: "judge", "unsupported_spans": [[9, 16]]}
     promote(db, candidate(trained_on=rows), Settings())
     assert len(rollups.scores_of(db, seqs, ANSWER_FAITHFULNESS, "new")) == 40 - len(rows)
+
+
+@pytest.mark.slow
+def test_a_drop_spends_the_reserve_at_once_and_the_llm_confirms_it(server, db, db_path, monkeypatch):
+    """The LLM is turned on only after the drop, so it is asked about the baseline too."""
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SUSPICIONS", 0.05)
+    start = time.time() - 5 * HOUR
+
+    def worse(fields, chance):
+        if chance.random() < 0.6:
+            fields["answer"], fields["scores"][ANSWER_FAITHFULNESS] = "It is made up.", 0.1
+
+    store_scored(db, varied_traffic(500, start, 3))
+    fallen = store_scored(db, varied_traffic(300, start + 3 * HOUR, 0.9, worse))
+    simulated.analyse(Engine(db, Settings()), start + 3 * HOUR)
+    set_baseline(db, Settings().analysis, "default", (start, start + 2.5 * HOUR), "someone")
+    server.answer = lambda prompt: UNFAITHFUL if "made up" in prompt else verdict()
+    with live(server, db, db_path, events=1, daily_calls=2_000):
+        eventually(lambda: [each for each in alerts.firing(db) if each.model == "judge"])
+    sample = verdicts.sample(db, verdicts.in_use(db).version, "default", recent=0, start=0, most=0)
+    assert len(server.requests) <= 0.3 * 2_000 + 1
+    weight = sum(1 / each.probability for each in sample if each.seq in fallen)
+    assert weight == pytest.approx(300, rel=0.6)

@@ -31,6 +31,30 @@ groups:
         {{- end }}
       page_url: '{{ range query "topk(1, rag:links:info)" }}{{ .Labels.page }}{{ end }}/alert?app={{ urlquery $labels.app }}&name=RagQualityRegressed&dimension={{ urlquery $labels.dimension }}&segment={{ urlquery $labels.segment }}'
       runbook_url: '{{ range query "topk(1, rag:links:info)" }}{{ .Labels.runbook }}{{ end }}#ragqualityregressed'
+  - alert: RagVerdictsRegressed
+    expr: max by (app, dimension, segment) (rag:alert_firing:latest{alert="RagVerdictsRegressed"}) == 1
+    for: 1m
+    keep_firing_for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: |-
+        {{ $this := printf `{alert="RagVerdictsRegressed",app=%q,dimension=%q,segment=%q}` $labels.app $labels.dimension $labels.segment -}}
+        {{ $usual := 0.0 -}}
+        {{ range query (print "round(rag_alert_baseline" $this ", 0.001)") -}}
+        {{ $usual = .Value }}{{ end -}}
+        {{ $labels.app }}{{ with $labels.dimension }}, {{ . }}{{ end }}
+        {{- with $labels.segment }}, {{ . }}{{ end }}: Quality has regressed, confirmed by {{ range query (print "topk(1, rag_alert_model_info" $this ")") }}{{ .Labels.model }}{{ else }}the LLM{{ end }}
+        {{- range $now := query (print "topk(1, round(rag_alert_value" $this ", 0.001))") }}
+        {{- if eq $now.Labels.measure "verdict_rate" }}: {{ $now.Value | humanizePercentage }} of its verdicts are good, against {{ $usual | humanizePercentage }}{{ end }}
+        {{- end }}.
+        {{- range query (print "topk(1, rag_alert_cause_info" $this ")") }}
+        {{- if eq .Labels.cause "both" }} Cause: retrieval and generation.
+        {{- else }} Cause: {{ .Labels.cause }}.{{ end }}
+        {{- with .Labels.suspect }} Top suspect: {{ . }}.{{ else }} No suspect stands out.{{ end }}
+        {{- end }}
+      page_url: '{{ range query "topk(1, rag:links:info)" }}{{ .Labels.page }}{{ end }}/alert?app={{ urlquery $labels.app }}&name=RagVerdictsRegressed&dimension={{ urlquery $labels.dimension }}&segment={{ urlquery $labels.segment }}'
+      runbook_url: '{{ range query "topk(1, rag:links:info)" }}{{ .Labels.runbook }}{{ end }}#ragverdictsregressed'
   - alert: RagQualityCollapsed
     expr: max by (app, dimension, segment) (rag:alert_firing:latest{alert="RagQualityCollapsed"}) == 1
     for: 1m

@@ -32,7 +32,7 @@ class LabelCheck:
     def regressed(self, budget: AlarmBudget, settled_to: float) -> tuple[AlertState, float]:
         """Also returns the new `settled_to`, which is where the labels of a resolved alert end."""
         settings, stream, before, after = self.settings, self.stream, self.before, self.after
-        last = self._as_it_stands("RagQualityRegressed", "labelled_rate")
+        last = self.as_it_stands("RagQualityRegressed", "labelled_rate")
         needed, target = settings.min_labels, settings.target(self.app, self.dimension)
         fresh = len(stream.between(self._window_start, math.inf))
         if fresh < needed:  # Too few to page, and too few to resolve.
@@ -56,7 +56,7 @@ class LabelCheck:
             baseline_rows=rows,
             labels_per_day=fresh * DAY / max(DAY, self.now - max(self._window_start, stream.times[0])),
             budget=budget,
-            suspected=last.firing or self._as_it_stands("RagJudgeScoreDropped", "judge_mean").firing,
+            suspected=last.firing or self.as_it_stands("RagJudgeScoreDropped", "judge_mean").firing,
         )
         cusum = replay(after.times, evidence, firing_since=last.onset)
         ends = last.firing and not cusum.firing
@@ -74,9 +74,7 @@ class LabelCheck:
         ), settled_to
 
     def degraded(self) -> AlertState:
-        last, verdict = (
-            each("RagJudgeDegraded", "judge_auroc") for each in (self._as_it_stands, self._clear)
-        )
+        last, verdict = (each("RagJudgeDegraded", "judge_auroc") for each in (self.as_it_stands, self._clear))
         usual = _discrimination(self.before)
         recent = _discrimination(self.after.between(self._window_start, math.inf))
         if not usual or not recent:
@@ -101,7 +99,7 @@ class LabelCheck:
     def _clear(self, name: str, measure: str) -> AlertState:
         return AlertState(name=name, app=self.app, dimension=self.dimension, measure=measure)
 
-    def _as_it_stands(self, name: str, measure: str) -> AlertState:
+    def as_it_stands(self, name: str, measure: str) -> AlertState:
         """The verdict that leaves the alert as it is, open or not."""
         alert = self.open_alerts.get((name, self.app, self.dimension, ALL_TRAFFIC))
         return alert.as_verdict() if alert and alert.measure == measure else self._clear(name, measure)

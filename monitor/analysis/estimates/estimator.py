@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis.estimates.label_arrays import LabelBook
+from monitor.analysis.estimates.by_llm import by_model, worth
+from monitor.analysis.estimates.label_arrays import LabelBook, VerdictBook
 from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Basis, Estimate
 from monitor.analysis.rollups import TRAFFIC, Rollups
 from monitor.analysis.segments import VARIANT, variants
@@ -16,11 +18,20 @@ from monitor.config import seconds
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats import tally
-from monitor.stats.rates import Floats, Labelled, ScoreSums, label_shift_rate, labels_only_rate, ppi_rate
+from monitor.stats.rates import (
+    Floats,
+    Labelled,
+    ScoreSums,
+    Verdicts,
+    label_shift_rate,
+    labels_only_rate,
+    ppi_moments,
+)
 from monitor.stats.windowed import (
     LabelArrays,
     frozen_rate,
     live_terms,
+    matched_verdicts,
     rest_differs,
     returned_sample,
     scores_differ,
@@ -44,6 +55,7 @@ class Correction:
     traffic: ScoreSums
     basis: Basis
     stale_because: str | None = None
+    verdicts: Verdicts | None = None
 
 
 class Subject(NamedTuple):
@@ -91,10 +103,8 @@ def corrected(
     stale = evidence.basis == "stale"
     tuned = settings.method == "ppi++" and not stale
     if evidence.basis == "live":
-        rate, gate_rate = (
-            ppi_rate(gold, traffic, level, tuned=tuned, design_effect=design_effect)
-            for level in (alpha, 2 * GATE_RISK)
-        )
+        moments = ppi_moments(gold, traffic, evidence.verdicts, tuned=tuned, design_effect=design_effect)
+        rate, gate_rate = (moments.rate(gold.effective_rows, level) for level in (alpha, 2 * GATE_RISK))
     else:
         rate = frozen_rate(gold, traffic, alpha, design_effect, tuned=tuned, stale=stale)
         gate_rate = label_shift_rate(gold, traffic, 2 * GATE_RISK, design_effect)
@@ -122,6 +132,7 @@ class Estimator:
     rollups: Rollups
     state: AnalysisState
     books: Mapping[str, LabelBook]
+    verdict_books: Mapping[str, VerdictBook]
     gold_version: int
     alerts: Sequence[AlertRow]
 
@@ -136,9 +147,51 @@ class Estimator:
                     continue
                 subject = Subject(self.app, dimension, window, segment, period, version, self.gold_version)
                 raw = uncorrected(subject, total, refusal_rate, self.settings)
-                yield (
-                    self._with_labels(raw, starts, tallies, tally.design_effect(total)) if raw.events else raw
-                )
+                effect = tally.design_effect(total)
+                found = self._with_labels(raw, starts, tallies, effect) if raw.events else raw
+                yield found if found.basis == "live" else self._by_model(found, starts, tallies, effect)
+
+    def _asked(self, raw: Estimate, period: Period) -> LabelArrays | None:
+        """The events of this period that the LLM was asked about, if any."""
+        book = self.verdict_books.get(raw.dimension)
+        return (book and book.drawn.scored(raw.segment).between(*period)) or None
+
+    def _span(self, sample: LabelArrays) -> Period:
+        step = self.rollups.step
+        first, last = floor_to(sample.times[0], step), floor_to(sample.times[-1], step)
+        return float(first), float(min(self.now, last + step))
+
+    def _by_model(self, found: Estimate, starts: Floats, tallies: Floats, design_effect: float) -> Estimate:
+        """The LLM's estimate, if it has enough verdicts, and they did not stop before the traffic changed."""
+        asked = self._asked(found, found.period)
+        if not asked or len(sample := returned_sample(asked)) < self.settings.min_labels:
+            return found
+        span = self._span(sample)
+        span_starts, span_tallies = self.rollups.read(found.segment, found.dimension, span)
+        part, later = span_tallies.sum(axis=0), tallies[starts >= span[1]].sum(axis=0)
+        if part[tally.WEIGHT] < _LEAST_COVERED_AFTER_CHANGE * (part + later)[tally.WEIGHT] and (
+            rest_differs(part, part + later) or any(at >= span[1] for at, _ in self._changes(found, ()))
+        ):
+            return found
+        model, terms = (
+            self.verdict_books[found.dimension].model,
+            live_terms(sample, span_starts, span_tallies),
+        )
+        return by_model(found, model, asked.between(*span), terms, span, design_effect)
+
+    def _live(
+        self, raw: Estimate, sample: LabelArrays, evidence: Correction, design_effect: float
+    ) -> Estimate:
+        span, gold = self._span(sample), evidence.gold
+        live = replace(raw, labelled_span=span)
+        if not (asked := self._asked(raw, span)):
+            return corrected(live, evidence, self.settings, design_effect)
+        verdicts = matched_verdicts(sample, gold, asked)
+        live = corrected(live, replace(evidence, verdicts=verdicts), self.settings, design_effect)
+        tuned = self.settings.method == "ppi++"
+        moments = partial(ppi_moments, gold, evidence.traffic, tuned=tuned, design_effect=design_effect)
+        model = self.verdict_books[raw.dimension].model
+        return replace(live, llm=worth(live, model, asked, gold, verdicts, (moments(verdicts), moments())))
 
     def _with_labels(self, raw: Estimate, starts: Floats, tallies: Floats, design_effect: float) -> Estimate:
         book, needed = self.books[raw.dimension], self.settings.min_labels
@@ -165,8 +218,7 @@ class Estimator:
         self, raw: Estimate, sample: LabelArrays, whole: Floats, design_effect: float
     ) -> Estimate:
         """Live if the labelled span stands for the window. Otherwise these are labels on other traffic."""
-        step = self.rollups.step
-        span = (floor_to(sample.times[0], step), min(self.now, floor_to(sample.times[-1], step) + step))
+        step, span = self.rollups.step, self._span(sample)
         span_starts, span_tallies = self.rollups.read(raw.segment, raw.dimension, span)
         part = span_tallies[np.isin(span_starts // DAY, sample.times // DAY)].sum(axis=0)
         covered = float(part[tally.WEIGHT] / whole[tally.WEIGHT])
@@ -177,8 +229,7 @@ class Estimator:
             reason = reason or next(changes, None)
         gold, rest = live_terms(sample, span_starts, span_tallies)
         if covered >= _LEAST_COVERED and not reason:
-            live = replace(raw, labelled_span=(float(span[0]), float(span[1])))
-            return corrected(live, Correction(gold, rest, "live"), self.settings, design_effect)
+            return self._live(raw, sample, Correction(gold, rest, "live"), design_effect)
         raw = replace(raw, labels_needed=max(1, math.ceil(self.settings.min_labels * (1 - covered))))
         evidence = against_gold(gold, tally.sums_of(whole), design_effect, reason)
         return corrected(raw, evidence, self.settings, design_effect)

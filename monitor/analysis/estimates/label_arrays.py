@@ -1,9 +1,10 @@
-"""One dimension's labels, as arrays beside the active judge's scores."""
+"""One dimension's labels and verdicts, as arrays beside the active judge's scores."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,16 @@ from sqlite_utils import Database
 
 from monitor.analysis.results import ALL_TRAFFIC
 from monitor.analysis.segments import segments_of
+from monitor.config import Settings
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats.rates import Floats
 from monitor.stats.regression import stream_weights
 from monitor.stats.windowed import LabelArrays
-from monitor.store import labels
+from monitor.store import labels, verdicts
 from monitor.store.analysis import rollups
 from monitor.times import Period
+
+BASELINE_VERDICTS = 7_000  # A week's, at the default cap.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,15 @@ class LabelBook:
     stream: LabelArrays  # Every random label, weighted for the sequential test, which ignores scores.
 
 
+@dataclass(frozen=True, slots=True)
+class VerdictBook:
+    """An LLM's random verdicts, in the place of labels. One that failed is NaN."""
+
+    model: str
+    drawn: Rows
+    stream: LabelArrays
+
+
 def load_book(
     db: Database,
     settings: AnalysisSettings,
@@ -62,39 +75,73 @@ def load_book(
         chances |= rollups.drawn_between(db, app, *period)
     gold_votes = {vote.seq: vote.value for vote in labels.votes(db, app, dimension, reference=True)}
 
-    def rows(chances: Mapping[int, float], votes: Mapping[int, float]) -> Rows:
-        events = rollups.rows_of(db, list(chances))
-        found = rollups.scores_of(db, list(chances), dimension, version)
-        scores, scored = (
-            np.array([found.get(e.seq, (None, 1.0)) for e in events], np.float64).reshape(-1, 2).T
-        )
-        sampled = np.array([event.probability for event in events])
-        members = defaultdict(list)
-        for index, event in enumerate(events):
-            for name in segments_of(event, settings.segment_by):
-                members[name].append(index)
-        draw = LabelArrays(
-            times=np.array([event.timestamp for event in events]),
-            labels=np.array([votes.get(event.seq, math.nan) for event in events]),
-            scores=scores,
-            event_weights=1 / (sampled * scored),
-            weights=1 / (sampled * scored * [chances[event.seq] for event in events]),
-            clusters=clusters_of([(event.conversation_id, event.query_hash) for event in events]),
-        )
-        return Rows(
-            draw,
-            dict(members),
-            1 / sampled,
-            np.isnan(scores) & np.array([e.seq in found for e in events], dtype=np.bool_),
-        )
+    rows = partial(_rows, db, settings, dimension, version)
+    drawn, reference = rows(chances, drawn_votes), rows(dict.fromkeys(gold_votes, 1.0), gold_votes)
+    return LabelBook(drawn, reference, _stream(drawn, drawn.draw.returned, settings))
 
-    drawn = rows(chances, drawn_votes)
-    counted = drawn.draw.returned & ~drawn.judged_null
-    given = drawn.draw.where(counted)
-    weights = stream_weights(
-        given.times, drawn.overload_weights[counted], given.clusters, settings.round_seconds
+
+def load_verdict_books(
+    db: Database,
+    settings: Settings,
+    app: str,
+    judges: Mapping[str, str],
+    *,
+    recent: float,
+    start: float = math.inf,
+) -> dict[str, VerdictBook]:
+    """By dimension: the verdicts since `recent`, and the first ones of a baseline that begins at `start`."""
+    if not (llm := verdicts.in_use(db)):
+        return {}
+    sample = verdicts.sample(db, llm.version, app, recent=recent, start=start, most=BASELINE_VERDICTS)
+    books = {}
+    for name in (name for name in judges if name not in settings.evaluators.criteria):
+        given = {each.seq: value for each in sample if (value := each.scores.get(name)) is not None}
+        # An event with neither a verdict nor a failure is one to which the dimension does not apply.
+        chances = {each.seq: each.probability for each in sample if each.seq in given or each.failed}
+        drawn = _rows(db, settings.analysis, name, judges[name], chances, given)
+        stream = _stream(drawn, np.ones(len(drawn.draw), dtype=np.bool_), settings.analysis)
+        books[name] = VerdictBook(llm.model, drawn, stream)
+    return books
+
+
+def _stream(drawn: Rows, counted: NDArray[np.bool_], settings: AnalysisSettings) -> LabelArrays:
+    counted = counted & ~drawn.judged_null
+    rows = drawn.draw.where(counted)
+    overload = drawn.overload_weights[counted]
+    return rows.weighted(stream_weights(rows.times, overload, rows.clusters, settings.round_seconds))
+
+
+def _rows(
+    db: Database,
+    settings: AnalysisSettings,
+    dimension: str,
+    version: str,
+    chances: Mapping[int, float],
+    votes: Mapping[int, float],
+) -> Rows:
+    events = rollups.rows_of(db, list(chances))
+    found = rollups.scores_of(db, list(chances), dimension, version)
+    scores, scored = np.array([found.get(e.seq, (None, 1.0)) for e in events], np.float64).reshape(-1, 2).T
+    sampled = np.array([event.probability for event in events])
+    members = defaultdict(list)
+    for index, event in enumerate(events):
+        for name in segments_of(event, settings.segment_by):
+            members[name].append(index)
+    draw = LabelArrays(
+        times=np.array([event.timestamp for event in events]),
+        labels=np.array([votes.get(event.seq, math.nan) for event in events]),
+        scores=scores,
+        event_weights=1 / (sampled * scored),
+        weights=1 / (sampled * scored * [chances[event.seq] for event in events]),
+        clusters=clusters_of([(event.conversation_id, event.query_hash) for event in events]),
+        seqs=np.array([event.seq for event in events], dtype=np.intp),
     )
-    return LabelBook(drawn, rows(dict.fromkeys(gold_votes, 1.0), gold_votes), given.weighted(weights))
+    return Rows(
+        draw,
+        dict(members),
+        1 / sampled,
+        np.isnan(scores) & np.array([e.seq in found for e in events], dtype=np.bool_),
+    )
 
 
 def clusters_of(events: Sequence[tuple[str | None, object]]) -> NDArray[np.intp]:

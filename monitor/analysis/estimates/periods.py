@@ -5,11 +5,11 @@ import math
 from sqlite_utils import Database
 
 from monitor.analysis.estimates.estimator import Estimator
-from monitor.analysis.estimates.label_arrays import load_book
+from monitor.analysis.estimates.label_arrays import load_book, load_verdict_books
 from monitor.analysis.results import ALL_TRAFFIC, Estimate
 from monitor.analysis.rollups import Rollups
 from monitor.analysis.state import AnalysisState
-from monitor.config import Settings
+from monitor.config import Settings, seconds
 from monitor.store import labels
 from monitor.store.analysis import alerts, results
 
@@ -32,6 +32,7 @@ def estimates_until(
             name: load_book(db, analysis, app, name, version, [(-math.inf, end)])
             for name, version in state.judges.items()
         },
+        verdict_books=load_verdict_books(db, settings, app, state.judges, recent=end - seconds(length)),
         gold_version=labels.gold_version(db, app),
         alerts=[each for each in alerts.recent(db, _ALERTS_READ, app) if each.onset < end],
     )

@@ -11,12 +11,13 @@ from rich.text import Text
 from monitor.analysis.reported import Reported
 from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertState, AppBaseline, Estimate, Norm
 from monitor.analysis.snapshot import Snapshot
-from monitor.analysis.wording import BASIS_MEANINGS, describe, reported_cells, unarmed_lines
+from monitor.analysis.wording import BASIS_MEANINGS, describe, llm_worth, reported_cells, unarmed_lines
 from monitor.cli.output.tables import new_table
 from monitor.store.analysis.baselines import Baseline
+from monitor.terminal import printable
 from monitor.times import iso
 
-_STYLES = {"live": "green", "reference": "yellow", "stale": "red", "none": "dim"}
+_STYLES = {"live": "green", "model": "cyan", "reference": "yellow", "stale": "red", "none": "dim"}
 _STYLES |= {"critical": "bold red", "warning": "yellow"}
 _PAST_ALERTS = 10
 
@@ -119,6 +120,9 @@ def estimate_notes(estimates: Sequence[Estimate]) -> RenderableType:
     longest = [each for each in whole if each.period[0] == min(other.period[0] for other in whole)]
     notes = [_line("Stale", f"{each.dimension}: {describe(each)}") for each in longest if each.stale_because]
     for each in longest:
+        if each.llm:
+            basis = f"{describe(each)} " * (each.basis == "model")
+            notes.append(_line("LLM", printable(f"{each.dimension}: {basis}{llm_worth(each)}")))
         if (
             each.labelled_span
             and each.period[1] - each.labelled_span[1] > (each.period[1] - each.period[0]) / 10
@@ -129,7 +133,7 @@ def estimate_notes(estimates: Sequence[Estimate]) -> RenderableType:
         if each.answered_faithfully and each.refusal_rate is not None:
             faithful = (
                 "" if each.basis == "none" else f", {each.answered_faithfully[0]:.1%} answered faithfully"
-            )
+            ) + ", by the LLM's verdicts" * (each.basis == "model")
             notes.append(
                 _line(
                     "Answers",

@@ -22,6 +22,7 @@ class AlertRow(NamedTuple):
     ending: Ending | None = None
     ended_by: str | None = None
     held: int = 0
+    model: str | None = None
 
 
 _COLUMNS = ", ".join(AlertRow._fields)
