@@ -44,6 +44,10 @@ from tests.released.release import (
 pytestmark = pytest.mark.slow
 
 INGEST_ALERTS = ("RagMappingBroken", "RagIngestSilent")  # These go by the wall clock.
+# The rules for these have changed since the releases, as CHANGELOG.md says.
+DECIDED_ANEW = {"gate": ("passed", "failures", "warnings"), "judge": ("retrain",)}
+FROM_OTHER_TRAFFIC = ("basis", "method", "value", "low", "high", "answered_faithfully", "description")
+FROM_OTHER_TRAFFIC += ("labels_needed", "labelled_span", "stale_because")
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -67,6 +71,30 @@ def differences(then, now, path=""):
             yield from differences(*pair, f"{path}[{index}]")
     elif now != (pytest.approx(then, abs=1e-5) if isinstance(then, float) else then):
         yield f"{path}: {then!r}, now {now!r}"
+
+
+def without(keys, value):
+    if isinstance(value, dict):
+        return {key: without(keys, each) for key, each in value.items() if key not in keys}
+    return [without(keys, each) for each in value] if isinstance(value, list) else value
+
+
+def where_labels_are_live(then, now):
+    """Bounds from labels on other traffic are now wider, and a collapse makes earlier labels stale."""
+    for name in ("estimates", "segments"):
+        live = {
+            (e["app"], e["dimension"], e["window"], e["segment"]) for e in now[name] if e["basis"] == "live"
+        }
+        then[name] = [
+            e
+            if (e["app"], e["dimension"], e["window"], e["segment"]) in live
+            else without(FROM_OTHER_TRAFFIC, e)
+            for e in then[name]
+        ]
+    for report in (then, now):
+        for holder in (report, *report.get("incidents", ())):
+            holder["alerts"] = [e for e in holder["alerts"] if e["name"] != "RagGoldStale" or e["ended_at"]]
+        report["alert_states"] = [e for e in report["alert_states"] if e["name"] != "RagGoldStale"]
 
 
 def rows_by_table(connection):
@@ -158,7 +186,8 @@ def test_commands_print_what_the_release_printed(release, released, cli, command
     if command == "gold export":
         assert printed.splitlines() == then.splitlines()
     else:
-        assert list(differences(json_values(then), json_values(printed))) == []
+        kept = without(DECIDED_ANEW.get(command.split()[0], ()), json_values(then))
+        assert list(differences(kept, json_values(printed))) == []
 
 
 @pytest.mark.parametrize("has_numbers", [True, False])
@@ -186,6 +215,8 @@ def test_a_file_the_queue_a_waiting_trace_and_the_analysis_resume(release, relea
     assert outcomes(released) - before == {("shop", "scored"): 3 + 80, ("help", "scored"): 1}
     recorded, now = recorded_outputs(release), json.loads(cli("report", "--json").stdout)
     at_rest, then = json.loads(recorded["report --json"]), json.loads(recorded["resumed"])
+    assert ("RagGoldStale", "answer_faithfulness") in open_alerts(now)
+    where_labels_are_live(then, now)
     if release == FIRST:
         # It moved every app on to the time of help's last event, 25 days after shop's. That emptied shop's
         # and chat's windows and ended shop's drift alert. Each app now keeps its own time.
