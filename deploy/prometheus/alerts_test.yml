@@ -414,6 +414,23 @@ tests:
               summary: "rag-monitor at a has been stuck for 10 minutes or more, with 0 records known to wait."
               page_url: http://localhost:9464/alert?app=&name=RagIngestStalled&dimension=&segment=
               runbook_url: docs/runbook.md#ragingeststalled
+  - name: RagIngestStalled fires when an app's analysis keeps failing
+    interval: 1m
+    input_series:
+      - series: 'rag_pending_events{job="rag-monitor", instance="a"}'
+        values: '0x40'
+      - series: 'rag_unwatched{job="rag-monitor", instance="a", app="shop", reason="failed"}'
+        values: '_x21 1x19'
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RagIngestStalled}
+      - eval_time: 32m
+        alertname: RagIngestStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "rag-monitor at a has been stuck for 10 minutes or more, with 0 records known to wait."
+              page_url: http://localhost:9464/alert?app=&name=RagIngestStalled&dimension=&segment=
+              runbook_url: docs/runbook.md#ragingeststalled
   - name: RagIngestLagging ignores a quiet night, and fires for a backlog that stays
     interval: 1m
     input_series:

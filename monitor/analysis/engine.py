@@ -54,17 +54,20 @@ class Engine:
             try:
                 while not goal.out_of_time and self.step(app, goal):
                     goal.out_of_time = time.monotonic() > deadline
-                if goal.out_of_time:
-                    more = True
-                    self.step(app, goal)
+                more |= goal.out_of_time
+                while goal.out_of_time and self.step(app, goal):
+                    pass
             except Exception as error:
-                if not self._live or isinstance(error, sqlite3.OperationalError):
-                    raise
-                log_error_once(f"the analysis of {app} failed with {type(error).__name__}, and is retried")
-                results.save_result(
-                    self._db, "unwatched", app, UNWATCHED.dump_json(after_failure(app, error))
-                )
+                self._outlast(error, f"the analysis of {app}")
+                failed = UNWATCHED.dump_json(after_failure(app, error))
+                results.save_result(self._db, "unwatched", app, failed)
         return more
+
+    def _outlast(self, error: Exception, work: str) -> None:
+        """Logs an error in live work. One of the database itself, such as a full disk, is the caller's."""
+        if not self._live or type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            raise error
+        log_error_once(f"{work} failed with {type(error).__name__}, and is retried")
 
     def step(self, app: str, goal: Goal) -> bool:
         """Does the app's first job that is due, and returns whether there was one.
@@ -113,7 +116,11 @@ class Engine:
 
     def check_ingest(self, now: float) -> None:
         db, gaps = self._db, {app: each.state.longest_gap for app, each in self._apps.items()}
-        found = self._ingest.verdicts(now, gaps)
+        try:
+            found = self._ingest.verdicts(now, gaps)
+        except Exception as error:
+            self._outlast(error, "the check of the records that arrive")
+            return
         outcome = [(each.key, each.firing, each.armed) for own in found.values() for each in own]
         if (recorded := (outcome, now // _INGEST_REFRESH_SECONDS)) == self._ingest_recorded:
             return

@@ -37,7 +37,7 @@ class Goal:
     final: bool = False  # No more events will come, so the unfinished step and round are checked too.
     live: bool = False
     backlog: bool = False  # Much traffic still waits to be read or scored.
-    out_of_time: bool = False  # All that is left to do is to publish what there is.
+    out_of_time: bool = False  # All that is left to do is to publish what there is, and to let it page.
 
 
 class AppAnalysis:
@@ -49,6 +49,7 @@ class AppAnalysis:
         self._publisher = Publisher()
         self._goal, self._began_at, self._settled_seq = Goal(-math.inf), cursor.time, 0
         self._moved_at, self._finished = clock.now(), False
+        self._late_scores_turn = True
         self._repeats = RepeatFinder(self._round)
         if math.isfinite(cursor.time):
             start = cursor._replace(time=floor_to(cursor.time, self._round))
@@ -66,7 +67,7 @@ class AppAnalysis:
         if math.isinf(step.now):
             return step if self._start(step) else None
         if goal.out_of_time:
-            return step if publisher.publish(step, caught_up=False) else None
+            return step if publisher.publish(step, caught_up=False) or self._release_alerts(step) else None
         # Live traffic goes before a new judge's rollups. A backlog waits for them, to be watched by it.
         behind = goal.final or goal.until - step.now > self._round
         if (
@@ -160,11 +161,15 @@ class AppAnalysis:
         return True
 
     def _add_late_scores(self, step: Step) -> bool:
+        """They take turns with new events, which a steady trickle of them would else hold up."""
+        if not self._late_scores_turn:
+            return False
         for dimension in sorted(step.state.judges.keys() - step.state.judge_changes.keys()):
             if seqs := rollups.late_scores(step.db, step.app, dimension, BATCH):
                 step.writes.append(partial(rollups.clear_late_scores, dimension=dimension, seqs=seqs))
                 rows = rollups.rows_of(step.db, seqs)
                 self._observe(step, step.rollups.add_scores(rows, step.segments.of, dimension), late=True)
+                self._late_scores_turn = len(seqs) == BATCH or self._goal.final
                 return True
         return False
 
@@ -183,6 +188,7 @@ class AppAnalysis:
     def _add_new_events(self, step: Step) -> bool:
         """Moves towards the goal by at most a batch, and no further than the end of the round."""
         state, width, end = step.state, step.rollups.step, self._goal.until
+        self._late_scores_turn = True
         if step.now >= end:
             return False
         nth_time = partial(rollups.nth_timestamp, step.db, step.app, step.cursor)
@@ -215,11 +221,10 @@ class AppAnalysis:
 
     def _release_alerts(self, step: Step) -> bool:
         """An app that is analysed as far as it can be is in no backlog, so its trouble still goes on."""
-        near = GRACE_SECONDS + step.rollups.step
-        current = clock.now() - step.now < near or (
-            not self._goal.backlog and step.now - self._began_at < near
-        )
-        step.release = self._goal.live and current and any(row.held for row in step.open_alerts)
+        goal, near = self._goal, GRACE_SECONDS + step.rollups.step
+        steady = not goal.backlog and not goal.out_of_time and step.now - self._began_at < near
+        current = steady or clock.now() - step.now < near
+        step.release = goal.live and current and any(row.held for row in step.open_alerts)
         return step.release
 
     def _add(self, step: Step, rows: Sequence[Row], repeats: RepeatFinder) -> Steps:

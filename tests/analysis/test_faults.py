@@ -89,6 +89,18 @@ def test_an_alert_in_a_backlog_reaches_the_outbox_only_if_its_trouble_goes_on(db
     assert pages_told(db) == [None]
 
 
+def test_an_engine_that_is_always_out_of_time_still_pages(db, fake_time, monkeypatch):
+    world = live_world(db)
+    collapse(world)
+    world.analyse(backlog=True)
+    fake_time.wall = at(6)
+    fake_time.restart()
+    monkeypatch.setattr("monitor.analysis.engine._SECONDS_A_CALL", -1)
+    world.serve(0.05, 0.2)
+    assert world.engine.advance(at(world.hour))
+    assert pages_told(db) == [None]
+
+
 def test_the_last_step_of_an_app_that_goes_quiet_is_checked(db, fake_time):
     world = live_world(db)
     world.serve(4)

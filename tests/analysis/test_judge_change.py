@@ -11,12 +11,14 @@ import pytest
 from dev.harness import daemon_settings, eventually, lines, record, run_once, running
 from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
+from monitor.promotion.workers import check_worker_versions
 from monitor.store import judges, scores
 from monitor.store.judges import Progress
 from monitor.times import clock
 from tests.analysis.process import NumberedJudge, Process
 from tests.analysis.test_baselines import COLLAPSED, promote, serve_strictly
 from tests.analysis.world import FAITHFULNESS, World, at
+from tests.fakes import make_event, store_scored
 
 pytestmark = pytest.mark.slow
 
@@ -83,6 +85,19 @@ def test_a_change_that_is_rolled_back_loses_nothing(process, rescores):
     assert (estimate.judge_version, estimate.events) == ("judge-0", 400)
     assert estimate.judge_mean == pytest.approx(0.85, abs=0.02)
     assert COLLAPSED in firing(process.do(lambda it: it.read(hours(10, 13, good=False))))
+
+
+def test_the_events_of_a_worker_with_another_judge_are_rescored_once(process):
+    def report(it):
+        events = [make_event(timestamp=at(8 + n / 40), metadata={"score": 0.8}) for n in range(40)]
+        seqs = store_scored(it.db, events, judges=NumberedJudge(1))
+        scores.activate(it.db, NumberedJudge(0).versions, 0.0)  # `store_scored` changed that.
+        check_worker_versions(
+            it.db, [(seq, "default", NumberedJudge(1).versions) for seq in seqs], it.settings
+        )
+
+    for action in (report, Process.restart):
+        assert [(e.judge_version, e.events) for e in process.do(action).estimates] == [("judge-0", 360)]
 
 
 def test_everything_else_pages_while_one_dimension_is_rescored(db):

@@ -31,7 +31,7 @@ from monitor.times import clock
 from tests.analysis.process import Process
 from tests.analysis.world import FAITHFULNESS
 
-RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "3"))
+RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "2"))
 SECTIONS = {
     "source": {"max_apps": 2},
     "analysis": {"step": "1h", "windows": ["24h"], "baseline_events": 60, "max_segments": 2},
@@ -250,6 +250,36 @@ def judged(snapshot):
         for e in snapshot.estimates
         if not e.segment
     }
+
+
+@pytest.mark.slow
+def test_a_history_with_every_kind_of_trouble():
+    """A few random histories may miss some of these."""
+    history = History()
+    try:
+        for action, *arguments in [
+            (history.begin,),
+            (history.jump, 40),
+            (history.change_the_judge_in_the_settings, 1, "nothing"),
+            (history.fall, "live", "a", True),
+            (history.backfill, "live", None, 2, True),
+            (history.change_the_judge_in_the_settings, 1, "baselines"),
+            (history.label,),
+            (history.jump, -40),
+            (history.change_the_judge_in_the_settings, 0, "all"),
+            (history.remove, "nightly"),
+            (history.serve, "nightly", "b", 2, 0.5),
+            (history.change_the_judge_in_the_settings, 2, "baselines"),
+        ]:
+            action(*arguments)
+            history.every_record_has_one_outcome()
+            history.crashes_and_jumps_change_no_result()
+            history.the_outbox_has_each_start_and_each_end_once()
+            history.a_page_says_why_it_ended()
+        assert history.pages() == {("live", ""), ("live", "variant=a")}
+        assert len(history.both[0].db.conn.crashes) > 100
+    finally:
+        history.teardown()
 
 
 @pytest.mark.slow

@@ -292,6 +292,7 @@ groups:
     expr: |-
       rag:waiting_records:sum and on (instance) (
         rag_ready == 0
+        or rag_unwatched{reason="failed"}
         or (rag_pending_events > 0
           unless on (instance) time() - rag_last_success_timestamp_seconds{task="scoring"} < 300)
         or (rag_consumer_lag_records > 0
