@@ -90,7 +90,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         settings = daemon_settings(Path(folder, "monitor.db"), queue={"flush_after": "1s"})
         with running(settings, SleepingJudges(arguments.judge_rate)) as daemon:
-            eventually(lambda: daemon.get("/readyz")[0] == 200)
+            # A daemon learns its judges' rate from their first batch.
+            httpx.post(f"{daemon.url}/v1/events", content=record("first"))
+            eventually(lambda: daemon.metric("rag_batch_duration_seconds_count"))
             scores, statuses, waiting = send(daemon, arguments)
             eventually(lambda: daemon.metric("rag_pending_events") == 0)
         outcomes = run_once(settings)

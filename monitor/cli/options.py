@@ -153,11 +153,11 @@ def read_time(option: str, text: str, zone: tzinfo) -> float:
     from monitor.events.timestamps import read_timestamp
 
     try:
-        if (at := read_timestamp(text, zone)) is None:
-            raise ValueError("it is empty")
+        if (at := read_timestamp(text, zone)) is not None:
+            return at
     except ValueError as error:
-        raise InputError(f"{option} {text!r}: {error}. Give a time such as 2026-03-02T09:00Z") from None
-    return at
+        raise InputError(f"{option} {text!r}: {error}") from None
+    raise InputError(f"{option} is empty: give a time such as 2026-03-02T09:00Z")
 
 
 def check_output(output: Path, *inputs: Path | None) -> None:

@@ -174,7 +174,7 @@ def test_expired_texts_are_left_out_with_a_warning(stored, export, db):
         (["--incident", 9], "no incident 9: the latest are 1"),
         (["--app", "shop"], "no app 'shop'"),
         (["--segment", "north"], "KEY=VALUE"),
-        (["--since", "last week"], "expected a time"),
+        (["--since", "last week"], "is not a time"),
         (["--since", "1d", "--until", "2d"], "before --since"),
         (["--dimension", "tone"], "no such dimension"),
         (["cases.pdf"], "cannot tell the format"),

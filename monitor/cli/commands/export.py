@@ -30,7 +30,7 @@ _STDOUT = Path("-")
 def _time(text: str) -> float:
     with suppress(ValueError):
         return time.time() - seconds(text)
-    return read_time("--since or --until", text, UTC)
+    return read_time("the time or age", text, UTC)
 
 
 @click.command("export")
