@@ -63,7 +63,8 @@ class StatusCollector:
         self._version = version("rag-monitor")
 
     def collect(self) -> Iterator[Metric]:
-        yield from (family for family in (*self._counters(), *self._gauges()) if family.samples)
+        yield from self._counters()
+        yield from self._gauges()
         if self._status.snapshot:
             yield from quality_families(self._status.snapshot)
 
