@@ -5,6 +5,8 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import takewhile
 
 from monitor.config import Settings
 from monitor.config.evaluators import VERDICT
@@ -17,17 +19,21 @@ from monitor.terminal import progress_bar
 log = logging.getLogger(__name__)
 
 
-def ask_for_verdicts(events: Sequence[Event], settings: Settings) -> list[Assessment]:
-    """One assessment for each event. Raises EndpointError if the endpoint cannot be used."""
+def ask_for_verdicts(
+    events: Sequence[Event], settings: Settings, seconds: float | None = None
+) -> list[Assessment]:
+    """Each event's assessment, or only those of the first events if `seconds` run out.
+
+    Raises EndpointError if the endpoint cannot be used."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return asyncio.run(_ask(events, settings))
+        return asyncio.run(_ask(events, settings, seconds))
     with ThreadPoolExecutor(1) as thread:  # This thread's loop is busy, as in a notebook.
-        return thread.submit(asyncio.run, _ask(events, settings)).result()
+        return thread.submit(asyncio.run, _ask(events, settings, seconds)).result()
 
 
-async def _ask(events: Sequence[Event], settings: Settings) -> list[Assessment]:
+async def _ask(events: Sequence[Event], settings: Settings, seconds: float | None) -> list[Assessment]:
     options, found = settings.evaluators, dict[int, Assessment]()
     async with open_evaluators([VERDICT], settings, {}) as loaded:
         [evaluator] = loaded.evaluators
@@ -40,9 +46,12 @@ async def _ask(events: Sequence[Event], settings: Settings) -> list[Assessment]:
             found[number] = assessment
             bar.update()
 
-        with progress_bar("Verdicts", len(events)) as bar:
-            await assess_all(evaluator, dict(enumerate(events)), concurrency=options.concurrency, done=done)
+        with progress_bar("Verdicts", len(events)) as bar, suppress(TimeoutError):
+            asking = assess_all(
+                evaluator, dict(enumerate(events)), concurrency=options.concurrency, done=done
+            )
+            await asyncio.wait_for(asking, seconds)
     failures = Counter(reason for each in found.values() for reason in set(each.failures.values()))
     for reason, count in failures.most_common():
         log.warning("%d of %d verdicts are missing: %s", count, len(events), reason)
-    return [found[number] for number in range(len(events))]
+    return [found[number] for number in takewhile(found.__contains__, range(len(events)))]

@@ -6,7 +6,7 @@ The daemon's alerts need times and a baseline, which a short or undated log lack
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise, permutations
 
 import numpy as np
@@ -42,6 +42,7 @@ class Difference:
     of_variants: bool
     lower: Part
     higher: Part
+    by_llm: bool = False  # The means are shares of good verdicts, and not scores.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +56,13 @@ class Differences:
 def differences(in_order: Sequence[Scored], dimensions: Sequence[str]) -> Differences:
     series = {name: own for name in (*dimensions, ANSWERED) if (own := _series(in_order, name))}
     counts = Counter(each.event.variant for each in in_order)
-    varying = sum(len({value for _, value in own}) > 1 for own in series.values())
+    verdicts = {name: own for name in dimensions if (own := _series(in_order, name, by_llm=True))}
+    varying = sum(len({value for _, value in own}) > 1 for own in (*series.values(), *verdicts.values()))
     alpha = _FALSE_FINDINGS / max(1, varying) / min(2, len(counts))
     found = [
-        each
-        for name, own in series.items()
+        replace(each, by_llm=source is verdicts)
+        for source in (series, verdicts)
+        for name, own in source.items()
         for each in (*_between_variants(name, own, alpha), *_over_time(name, own, alpha))
     ]
     scores = [own for name, own in series.items() if name != ANSWERED]
@@ -77,12 +80,14 @@ def differences(in_order: Sequence[Scored], dimensions: Sequence[str]) -> Differ
 _Series = Sequence[tuple[Scored, float]]
 
 
-def _series(in_order: Sequence[Scored], name: str) -> _Series:
+def _series(in_order: Sequence[Scored], name: str, *, by_llm: bool = False) -> _Series:
     """A question that is asked again and gets the same answer counts once."""
     distinct: dict[object, tuple[Scored, float]] = {}
     for each in in_order:
         value = float(not each.judgement.refusal) if name == ANSWERED else each.value(name)
-        if value is not None:
+        if by_llm:
+            value = each.verdict(name)
+        if value is not None and not math.isnan(value):
             distinct.setdefault(
                 (each.event.query, each.event.answer, each.event.variant, value), (each, value)
             )

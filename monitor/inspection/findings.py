@@ -15,9 +15,10 @@ from monitor.config import Settings, seconds
 from monitor.inspection.differences import Differences, differences
 from monitor.inspection.judging import Scored
 from monitor.inspection.sheet import Votes, rate
+from monitor.inspection.verdicts import ModelRate, model_rate
 from monitor.stats.rates import RateEstimate
 from monitor.web.views import findings
-from monitor.web.views.answers import Answer, AnswersParameters, worst_answers
+from monitor.web.views.answers import Answer, AnswersParameters, EventParameters, one_event, worst_answers
 from monitor.web.views.documents import Documents, DocumentsParameters, documents
 from monitor.web.views.incidents import IncidentParameters, IncidentReport, incident_report, latest_incidents
 from monitor.web.views.parameters import Parameters
@@ -52,6 +53,7 @@ class Scores:
     judge_mean: float
     labels: int
     estimate: RateEstimate | None  # The share of good answers. It needs labels.
+    by_model: ModelRate | None
     over_time: list[MeanAt]
     by_variant: list[VariantMean]
 
@@ -73,6 +75,7 @@ class AppFindings:
     drift: dict[str, Any]
     documents: Documents
     worst: dict[str, list[Answer]]  # By dimension.
+    faulted: list[Answer]  # Those with the most bad verdicts.
 
     @property
     def topics(self) -> list[dict[str, Any]]:
@@ -104,6 +107,7 @@ def app_findings(db: Database, settings: Settings, scored: Sequence[Scored], vot
         drift=findings.drift(db, scope, asked),
         documents=documents(db, scope, DocumentsParameters()),
         worst={name: _worst(db, scope, name) for name in scope.dimensions},
+        faulted=_faulted(db, scope, scored),
     )
 
 
@@ -122,12 +126,19 @@ def _scores(scored: Sequence[Scored], dimension: str, votes: Votes, settings: Se
         judge_mean=fmean(value for _, value in judged),
         labels=labels,
         estimate=estimate,
+        by_model=model_rate(scored, dimension, settings),
         over_time=[MeanAt(*point.mean(axis=0).tolist()) for point in points],
         by_variant=[
             VariantMean(name, count, fmean(value for event, value in judged if event.variant == name))
             for name, count in sorted(variants)
         ],
     )
+
+
+def _faulted(db: Database, scope: Scope, scored: Sequence[Scored]) -> list[Answer]:
+    distinct = {each.event.answer: each for each in scored if each.assessment}.values()
+    faults = Counter(e.event.id for e in distinct for name in scope.dimensions if e.verdict(name) == 0)
+    return [one_event(db, scope, EventParameters(id=id_)) for id_, _ in faults.most_common(_WORST_SHOWN)]
 
 
 def _worst(db: Database, scope: Scope, dimension: str) -> list[Answer]:

@@ -11,8 +11,10 @@ from typing import Any
 
 from monitor.analysis.to_json import drift_json, to_json
 from monitor.config import Settings
+from monitor.config.evaluators import VERDICT
 from monitor.errors import MonitorError
 from monitor.events.event import Event
+from monitor.inspection import verdicts
 from monitor.inspection.findings import AppFindings, app_findings
 from monitor.inspection.judging import Scored, judge_until
 from monitor.inspection.reading import Log
@@ -26,6 +28,8 @@ from monitor.times import Period
 
 log = logging.getLogger(__name__)
 
+_LLM_SHARE = 0.9  # Of the time that scoring leaves. The rest is for the analysis.
+
 
 @dataclass(frozen=True, slots=True)
 class Inspection:
@@ -34,21 +38,32 @@ class Inspection:
     period: Period | None  # None if the events have no times.
     out_of_time: bool  # The budget ended before the sample did.
     apps: list[AppFindings]
+    llm_problem: str | None  # Why the LLM that was asked for gave no verdicts.
 
 
 def inspect(found: Log, settings: Settings, budget: float, votes: Votes) -> Inspection:
-    deadline = time.monotonic() + budget
+    began, llm, problem = time.monotonic(), VERDICT in settings.evaluators.use, None
     sample = _of_busiest_apps(found, settings)
-    judges, scored, tried = _judge(sample, settings, deadline, needed=votes)
+    if llm:
+        calls = min(len(sample), settings.evaluators.daily_calls)
+        log.info("after scoring, the LLM will be asked for verdicts in at most %s calls", f"{calls:,}")
+    judges, scored, tried = _judge(sample, settings, began + budget / (1 + llm), needed=votes)
+    if llm:
+        try:
+            left = _LLM_SHARE * max(budget / 2, began + budget - time.monotonic())
+            scored = verdicts.with_verdicts(scored, settings, left)
+        except MonitorError as error:  # The scores took a while, and are worth showing.
+            problem = str(error)
     scored.sort(key=lambda each: (each.event.timestamp, each.number))
     by_app = [[each for each in scored if each.event.app == app] for app in found.apps]
     with tempfile.TemporaryDirectory(prefix="rag-monitor-inspect-") as folder:
         analysed = replay(scored, judges, settings, Path(folder, "inspect.db"))
         with closing(open_database(analysed.store.path)) as db:
+            verdicts.store(db, scored)
             apps = [app_findings(db, analysed, own, votes) for own in by_app if own]
     times = [event.timestamp for event in sample.values()]
     period = (min(times), max(times)) if found.without_time < found.events else None
-    return Inspection(found, len(scored), period, tried < len(sample), apps)
+    return Inspection(found, len(scored), period, tried < len(sample), apps, problem)
 
 
 def draw_sheet(found: Log, settings: Settings) -> Sheet:
@@ -91,6 +106,7 @@ def inspection_json(inspection: Inspection, next_step: str) -> dict[str, Any]:
         "gaps": _without("id", of_each_app([app.documents.gaps for app in apps])),
         "unfaithful_documents": _without("group", of_each_app([app.documents.unfaithful for app in apps])),
         "worst": of_each_app(worst),
+        "faulted": of_each_app([app.faulted for app in apps]),
         "next_step": next_step,
     }
 

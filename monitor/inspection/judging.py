@@ -1,9 +1,11 @@
 """Scores as much of a random sample as the time allows."""
 
+import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from monitor.evaluators.contract import Assessment
 from monitor.events.event import Event
 from monitor.judges.judgement import Judgement, Judges, own_score
 from monitor.pipeline.isolation import Failure, judge_in_isolation
@@ -19,6 +21,12 @@ class Scored:
     number: int  # In the file.
     event: Event
     judgement: Judgement
+    assessment: Assessment | None = None  # The LLM's, if it was asked.
+
+    def verdict(self, dimension: str) -> float:
+        """1 for good, 0 for bad, and NaN for none."""
+        given = self.assessment.scores.get(dimension) if self.assessment else None
+        return math.nan if given is None else given
 
     def value(self, dimension: str) -> float | None:
         score = self.judgement.scores.get(dimension) or own_score(self.event, dimension)

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.event import Event
@@ -77,16 +79,27 @@ def rate(
     scored: Sequence[Scored], votes: Votes, dimension: str, settings: Settings
 ) -> tuple[int, RateEstimate | None]:
     """How many of one app's scored events have a label, and the estimate if that is enough."""
-    labels, labelled, others = [], [], []
+    labels, labelled, others = [], [], []  # The last two hold each event's score and verdict.
     for each in scored:
         if (value := each.value(dimension)) is None:
             continue
         if given := votes.get(each.number, {}).get(dimension):
             labels.append(float(statistics.median(given)))
-            labelled.append(value)
+            labelled.append((value, each.verdict(dimension)))
         else:
-            others.append(value)
+            others.append((value, each.verdict(dimension)))
     if len(labels) < settings.analysis.min_labels:
         return len(labels), None
     analysis = settings.analysis
-    return len(labels), estimate_rate(labels, labelled, others, method=analysis.method, alpha=analysis.alpha)
+    (scores, verdicts), (other_scores, other_verdicts) = (
+        np.reshape(each, (-1, 2)).T for each in (labelled, others)
+    )
+    return len(labels), estimate_rate(
+        labels,
+        scores,
+        other_scores,
+        method=analysis.method,
+        alpha=analysis.alpha,
+        labelled_verdicts=verdicts,
+        unlabelled_verdicts=other_verdicts,
+    )

@@ -8,6 +8,7 @@ from monitor.inspection.differences import ANSWERED, Difference, Part
 from monitor.inspection.findings import LARGE_FALL, AppFindings
 from monitor.inspection.inspection import Inspection
 from monitor.inspection.reading import Log
+from monitor.inspection.verdicts import ModelRate
 from monitor.web.wording import moment, title
 
 _VARIANTS_NAMED = 5
@@ -79,8 +80,17 @@ def comparisons(app: AppFindings) -> Iterator[str]:
         yield f"Too few events to compare these variants: {', '.join(few[:_VARIANTS_NAMED])}{more}."
 
 
+def by_model(found: ModelRate) -> str:
+    rate = found.rate
+    return (
+        f"{found.model} calls {rate.value:.1%} good ({rate.low:.1%} to {rate.high:.1%}), "
+        f"from {counted(found.verdicts, 'verdict')}."
+    )
+
+
 def _difference(found: Difference) -> str:
     subject = "The share of questions answered" if found.dimension == ANSWERED else title(found.dimension)
+    subject += ", by the LLM's verdicts," * found.by_llm
     lower, higher = found.lower, found.higher
     if found.of_variants:
         return f"{subject} is {_of_variant(lower)}, against {_of_variant(higher)}."

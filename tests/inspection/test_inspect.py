@@ -18,6 +18,7 @@ from monitor.events.event import ANSWER_FAITHFULNESS, DIMENSIONS
 from monitor.inspection import judging, reading
 from monitor.store import texts
 from monitor.store.database import open_database
+from tests.evaluators.scripted import Raw, ScriptedServer, verdict
 from tests.fakes import FakeJudges, make_event
 from tests.inspection.logs import START, USUAL, KnowingJudges, save_csv, traffic
 from tests.web.chromium import chromium, new_page
@@ -265,3 +266,26 @@ def test_the_report_is_one_file_in_which_text_stays_text(cli, judged):
         assert page.locator(".estimate .chart path.line").count() == len(DIMENSIONS)
         assert page.locator(".chart").first.bounding_box()["height"] > 100  # So the styles are in it.
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_an_llm_finds_the_variant_whose_faults_the_classifiers_miss(cli, judged):
+    judged()
+    wrong = {"variant": "v2", "answer": "You have 90 days."}
+    Path("log.jsonl").write_bytes(lines(record(n, **wrong if n % 4 == 0 else {}) for n in range(120)))
+    with ScriptedServer() as server:
+        bad = verdict("The contexts say 30.", ["90"], answer_faithfulness="bad")
+        server.answer = lambda prompt: bad if "90 days" in prompt else verdict()
+        assert found(cli, "log.jsonl")["apps"][0]["status"] != "fell"
+        assert not server.requests
+        findings = found(cli, "log.jsonl", "--endpoint", server.url)
+        result = cli("inspect", "log.jsonl", "--endpoint", server.url, "--html", "report.html")
+        server.answer = lambda _: Raw(401)
+        refused = cli("inspect", "log.jsonl", "--endpoint", server.url)
+    [difference] = findings["differences"]
+    assert (difference["by_llm"], difference["lower"]["variant"]) == (True, "v2")
+    assert server.url in findings["next_step"]
+    assert "at most 120 calls" in result.stderr
+    for text in (result.stdout, Path("report.html").read_text()):
+        assert "judge calls 75.0% good" in text
+        assert "The contexts say 30." in text
+    assert (refused.exit_code, "Read 120 events" in refused.stdout) == (3, True)

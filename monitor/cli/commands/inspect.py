@@ -15,11 +15,14 @@ from monitor.cli.options import (
     check_output,
     field_option,
     json_option,
+    llm_options,
     with_settings,
     write_output,
 )
-from monitor.errors import InputError
+from monitor.errors import InputError, MonitorError
 from monitor.terminal import printable
+
+_REPEATED = ("judges.profile", "evaluators.endpoint", "evaluators.model")  # In the command to run next.
 
 
 @click.command("inspect")
@@ -42,6 +45,7 @@ from monitor.terminal import printable
 )
 @click.option("--sheet", type=NEW_FILE, help="Only write random events to label, as .xlsx, .csv or .jsonl.")
 @click.option("--labels", type=EXISTING_FILE, help="That sheet, filled in. It turns scores into intervals.")
+@llm_options
 @field_option
 @with_settings
 def command(
@@ -61,7 +65,7 @@ def command(
         raise click.UsageError("--sheet only writes the sheet: leave out --html, --json and --labels")
     for output in filter(None, (html, sheet)):
         check_output(output, file, labels)
-    settings, profile = store.settings, store.flags["judges.profile"]
+    settings = store.with_verdicts()
 
     from monitor.cli.output.inspection import print_summary
     from monitor.inspection import wording
@@ -73,11 +77,11 @@ def command(
 
     mapped = [f"--field={name}={path}" for name, path in store.flags["events.fields"]]
     config = ["--config", store.config] if store.config else []
+    given = {name.partition(".")[2]: store.flags[name] for name in _REPEATED}
+    repeated = [word for name, value in given.items() if value for word in (f"--{name}", value)]
 
     def again(*more: object) -> str:
-        return _command(
-            "inspect", file, *mapped, *config, *(["--profile", profile] if profile else []), *more
-        )
+        return _command("inspect", file, *mapped, *config, *repeated, *more)
 
     def as_gold(filled: Path) -> str:
         return _command("gold", "import", filled, *config)
@@ -123,6 +127,8 @@ def command(
         values = {"inspection": inspection, "says": wording, "step": step, "analysis": settings.analysis}
         write_output(html, saved_page("inspection.html", **values))
         click.echo(f"The report is in {html}.", err=True)
+    if inspection.llm_problem:
+        raise MonitorError(f"these findings lack the LLM's verdicts: {inspection.llm_problem}")
 
 
 def _command(*words: object) -> str:

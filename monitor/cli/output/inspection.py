@@ -31,7 +31,13 @@ def print_summary(inspection: Inspection, analysis: AnalysisSettings, advice: st
         console.print(*(_text(f"  {line}") for line in mapping.split("\n")), sep="\n", soft_wrap=True)
     for app in inspection.apps:
         console.print()
-        for part in (*_incidents(app), *_scores(app, analysis), *_questions(app), *_worst(app)):
+        for part in (
+            *_incidents(app),
+            *_scores(app, analysis),
+            *_questions(app),
+            *_worst(app),
+            *_faulted(app),
+        ):
             console.print(part)
     console.print(_text(f"{advice}:", "bold"))
     console.print(_text(f"  {command}"), soft_wrap=True)
@@ -66,6 +72,9 @@ def _scores(app: AppFindings, analysis: AnalysisSettings) -> Iterator[Renderable
     yield Text("The judges' scores alone, from 0 to 1. They are no share of good answers.", "bold")
     yield table
     yield from _by_variant(app)
+    if rated := [(scores.dimension, scores.by_model) for scores in app.scores if scores.by_model]:
+        yield Text(f"\nThe LLM's verdicts, with their {1 - analysis.alpha:.0%} interval", "bold")
+        yield from (_text(f"  {title(name)}: {wording.by_model(found)}") for name, found in rated)
     if any(scores.labels for scores in app.scores):
         yield Text(f"\nThe share of good answers, with its {1 - analysis.alpha:.0%} interval", "bold")
         for scores in app.scores:
@@ -113,6 +122,16 @@ def _questions(app: AppFindings) -> Iterator[RenderableType]:
             yield Text(heading, "bold")
             yield from (_text(f"  {line}") for line in lines[: 2 * _SHOWN])
             yield ""
+
+
+def _faulted(app: AppFindings) -> Iterator[RenderableType]:
+    if app.faulted:
+        yield Text("What the LLM found wrong", "bold")
+        for answer in app.faulted[:_SHOWN]:
+            if answer.texts and answer.verdict:
+                yield _text(f"  {_quoted(answer.texts.answer)}")
+                yield _text(f"    {_quoted(answer.verdict.reason)}", "dim")
+        yield ""
 
 
 def _worst(app: AppFindings) -> Iterator[RenderableType]:
