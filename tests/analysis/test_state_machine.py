@@ -216,7 +216,9 @@ class History(RuleBasedStateMachine):
     @invariant()
     def crashes_and_jumps_change_no_result(self):
         troubled, steady = self.snapshots
-        assert (quality_alerts(troubled), troubled.unwatched) == (quality_alerts(steady), steady.unwatched)
+        assert quality_alerts(troubled) == quality_alerts(steady)
+        differing = set(troubled.unwatched) ^ set(steady.unwatched)
+        assert all("max_apps" in each.description for each in differing)  # These expire by the clock.
         assert troubled.estimates == steady.estimates
 
     @invariant()
