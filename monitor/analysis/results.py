@@ -14,9 +14,8 @@ AlertKey = tuple[str, str, str | None, str]
 
 ALL_TRAFFIC = ""  # The segment that holds every event. Others have names such as "variant=b".
 MORE_LABELS, MORE_CALLS = 100, 1_000
-GATE_RISK = (
-    0.085  # A gate may pass 10% of the falls that it must rule out. The rest is room for approximations.
-)
+# A gate may pass 10% of the falls that it must rule out. The rest is room for approximations.
+GATE_RISK = 0.085
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
