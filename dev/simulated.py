@@ -95,7 +95,7 @@ def traffic(
     return whole[np.argsort(whole.times, kind="stable")]
 
 
-def store_traffic(db, events, *, app="default", kind="traffic", variants=None, probability=1.0):
+def store_traffic(db, events, *, app="default", kind="traffic", variants=None, tenants=None, probability=1.0):
     """Writes them as scored events with no texts, much faster than the daemon would. Returns their rows."""
     first = db.execute("SELECT coalesce(max(seq), 0) + 1 FROM events").fetchone()[0]
     seqs = np.arange(first, first + len(events))
@@ -107,6 +107,7 @@ def store_traffic(db, events, *, app="default", kind="traffic", variants=None, p
         np.where(events.failures, 0, 3),
         np.broadcast_to(probability, len(events)),
         events.refusals,
+        np.broadcast_to(np.array(tenants, dtype=object), len(events)),
     )
     with transaction(db):
         if not scores.active_versions(db):
@@ -114,9 +115,10 @@ def store_traffic(db, events, *, app="default", kind="traffic", variants=None, p
         db.conn.executemany(
             """
             INSERT INTO events (seq, id, timestamp, received_at, variant, query_hash, contexts_hash,
-                                context_count, probability, refusal, app, kind, status, metadata,
+                                context_count, probability, refusal, metadata, app, kind, status,
                                 retrieval_status)
-            VALUES (?1, ?1, ?2, ?2, ?3, ?4, iif(?5, ?4, NULL), ?5, ?6, ?7, ?8, ?9, 'scored', '{}', 'ok')
+            VALUES (?1, ?1, ?2, ?2, ?3, ?4, iif(?5, ?4, NULL), ?5, ?6, ?7,
+                    iif(?8 IS NULL, '{}', json_object('tenant', ?8)), ?9, ?10, 'scored', 'ok')
             """,
             ((*row, app, kind) for row in zip(*(column.tolist() for column in columns), strict=True)),
         )

@@ -40,6 +40,16 @@ def record(
     results.save_result(db, "ingest" if ingest else "alerts", app, ALERT_STATES.dump_json(ordered))
 
 
+def turn(db: Database, verdict: AlertState, now: float, *, held: bool) -> None:
+    """Starts or ends a critical alert whose check gives a verdict only when that changes."""
+    if verdict.firing:
+        alert_writes.save(db, _row(verdict, now)._replace(held=held))
+        return
+    for row in alerts.firing(db, verdict.app):
+        if (row.name, row.app, row.dimension, row.segment) == verdict.key:
+            alert_writes.end(db, row, now, verdict.ending or "recovered")
+
+
 def list_past_trouble(db: Database, fired: AlertState, ended_at: float) -> None:
     """Lists an alert that would have fired had its events come in time, unless one stands for it already."""
     row = _row(fired, fired.started_at or ended_at)._replace(ended_at=ended_at, ending=fired.ending, held=1)

@@ -100,6 +100,8 @@ class Engine:
         alerts.end_by_decision(db, step.dropped_alerts)
         for now, verdicts in step.verdicts:
             alerts.record(db, app, verdicts, now, held=self._live)
+        for now, verdict in step.segment_turns:
+            alerts.turn(db, verdict, now, held=self._live)
         if step.release:
             alerts.release(db, app)
         if baseline and not step.premises.baseline:  # No alert so far is left out of the first baseline.

@@ -16,6 +16,7 @@ from monitor.errors import NotFoundError
 from monitor.events.event import CONTEXT_RELEVANCE
 from monitor.store import events
 from monitor.store.analysis import alerts as stored_alerts
+from monitor.store.analysis.alerts import metadata_key
 from monitor.times import Period
 
 # These say nothing of quality by themselves. They are listed with an incident, but never start or prolong it.
@@ -100,11 +101,19 @@ def _belongs(alert: Alert, group: Sequence[Alert], round_seconds: int) -> bool:
     """Whether it overlaps the group in time, and watches the same thing or began with it."""
     if _onset(alert) > max(map(_end, group)) + round_seconds:
         return False
+    # Each tenant's collapse is news of its own, and one that lasts must not swallow the app's next fall.
+    key = metadata_key(alert.segment)
+    if key and any(metadata_key(other.segment) == key and other.segment != alert.segment for other in group):
+        return False
     return any(
-        (other.dimension or other.measure) == (alert.dimension or alert.measure)
+        _watched(other) == _watched(alert)
         or _onset(alert) <= other.started_at + _ROUNDS_APART * round_seconds
         for other in group
     )
+
+
+def _watched(alert: Alert) -> tuple[str, str | None]:
+    return alert.dimension or alert.measure, metadata_key(alert.segment) and alert.segment
 
 
 def _incident(falls: Sequence[Alert], companions: Sequence[Alert]) -> Incident:

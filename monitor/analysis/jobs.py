@@ -7,7 +7,7 @@ from functools import partial
 
 from sqlite_utils import Database
 
-from monitor.analysis import judge_change, score_sources
+from monitor.analysis import judge_change, score_sources, segment_watch
 from monitor.analysis.checks.late import LateCheck
 from monitor.analysis.drift.check import check_drift
 from monitor.analysis.publishing import Publisher
@@ -17,7 +17,7 @@ from monitor.analysis.state import AnalysisState
 from monitor.analysis.step import Premises, Step
 from monitor.config import Settings, seconds
 from monitor.store import events
-from monitor.store.analysis import results, rollups
+from monitor.store.analysis import results, rollups, segment_tracks
 from monitor.store.analysis.rollups import Cursor, Row
 from monitor.times import DAY, HOUR, WEEK, clock, floor_to
 
@@ -74,6 +74,7 @@ class AppAnalysis:
             self._adopt_baseline(step)
             or self._add_late_scores(step)
             or judge_change.advance(step)
+            or segment_watch.learn(step)
             or (behind and judge_change.rebuild(step))
         ):
             publisher.start_again()
@@ -131,6 +132,7 @@ class AppAnalysis:
             longest = seconds(step.settings.analysis.longest_window)
             expire = partial(rollups.expire_rollups, kept=(floor_to(baseline.start, HOUR), baseline.end))
             step.writes += [
+                partial(segment_tracks.expire, before=now - segment_watch.KEPT_FOR),
                 partial(expire, widest=HOUR - 1, before=now - longest - _STEPS_KEPT),
                 partial(expire, widest=HOUR, before=now - max(_HOURS_KEPT, longest + DAY)),
                 partial(
@@ -241,7 +243,9 @@ class AppAnalysis:
             segments.append(list(step.segments.admit(row)))
         score_sources.count(state, rows)
         unbuilt = {dimension: change.missing for dimension, change in state.judge_changes.items()}
-        return step.rollups.add_events(rows, segments, repeats, unbuilt)
+        added = step.rollups.add_events(rows, segments, repeats, unbuilt)
+        segment_watch.watch(step, rows)
+        return added
 
     def _observe(
         self, step: Step, added: Steps, *, late: bool = False, closed_to: float | None = None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from monitor.analysis import score_sources
+from monitor.analysis import score_sources, segment_watch
 from monitor.analysis.checks.labels import LabelCheck
 from monitor.analysis.checks.scores import budget_of
 from monitor.analysis.checks.verdicts import regressed_by_llm
@@ -88,7 +88,7 @@ class Publisher:
             found.sort(key=lambda each: (each.segment, seconds(each.window), each.dimension))
         step.results["estimates"] = ESTIMATES.dump_json(tuple(found))
         step.results["baseline"] = BASELINE.dump_json(step.keeper.describe(self._books, step.now))
-        unwatched = (*step.segments.unwatched(step.app), *score_sources.unwatched(step.state, step.app))
+        unwatched = (*step.segments.unwatched(step.app), *segment_watch.unwatched(step.state, step.app, step.now), *score_sources.unwatched(step.state, step.app))
         step.results["unwatched"] = UNWATCHED.dump_json(unwatched)
         self.outdated = False
         return True

@@ -38,6 +38,13 @@ class _Column(NamedTuple):
     unwatched: Flags  # In the estimates, but hidden from the detectors as a repeat is.
 
 
+class Watched(NamedTuple):
+    """What each event counts for in a detector, and that times its badness."""
+
+    weights: Floats
+    bad: Floats
+
+
 @dataclass(frozen=True, slots=True)
 class Steps:
     """Tallies for the steps that start at `starts`."""
@@ -117,6 +124,7 @@ class Rollups:
         self._widths = sorted({HOUR, self._round, self.step}, reverse=True)
         self._added = NO_STEPS
         self._unscored: dict[str, list[int]] = {}  # The added events that had no score yet, by dimension.
+        self.watched: dict[str, Watched] = {}  # The added events, by series.
         self.unseen: Steps | None = None  # If set, it replaces what the detectors have yet to see.
 
     def add_events(
@@ -186,6 +194,8 @@ class Rollups:
         numbers = np.repeat(np.arange(len(members)), [len(each) for each in members.values()])
         groups, tallies = numbers * len(starts) + steps[listed], {}
         for series, (weights, values, shares, unwatched) in columns.items():
+            distinct = ((weights > 0) & ~np.isnan(values) & ~unwatched & (marks[:, 0] == 0)) / (1 + marks[:, 1])
+            self.watched[series] = Watched(distinct, distinct * np.nan_to_num(1 - values))
             counted = weights[listed] > 0
             kept = listed[counted]
             sums = tally.tally(

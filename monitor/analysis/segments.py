@@ -105,12 +105,11 @@ class TrackedSegments:
                 del state.untracked[name]
 
     def unwatched(self, app: str) -> Iterator[Unwatched]:
-        for key, names in self._waiting().items():
-            why = (
-                f"All {self._settings.max_segments} places (analysis.max_segments) are held by other values."
-            )
-            for name in names[:_MOST_NAMED] + [f"{key}(others)"] * (len(names) > _MOST_NAMED):
-                yield Unwatched(app=app, segment=name, reason="no_place", description=why)
+        """Only a variant needs a place to be watched."""
+        names = self._waiting().get(VARIANT, [])
+        why = f"All {self._settings.max_segments} places (analysis.max_segments) are held by other values."
+        for name in names[:_MOST_NAMED] + [f"{VARIANT}(others)"] * (len(names) > _MOST_NAMED):
+            yield Unwatched(app=app, segment=name, reason="no_place", description=why)
         for name, seen in self._state.segments.items():
             if seen.late_at is not None and name.startswith(VARIANT):
                 why = (

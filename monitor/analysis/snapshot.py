@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from sqlite_utils import Database
 
 from monitor.analysis.reported import REPORTED, Reported
-from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertState, AppBaseline, Drift, Estimate
+from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertKey, AlertState, AppBaseline, Drift, Estimate
 from monitor.analysis.unwatched import Unwatched, of_app, refused_apps
 from monitor.config import Settings, seconds
 from monitor.config.alert_types import REGRESSED_BY_LLM
@@ -20,6 +20,7 @@ from monitor.store.intake import apps, counts
 from monitor.times import clock
 
 _ALERTS_SHOWN = 500
+_SEGMENTS_EXPORTED = 20
 
 ESTIMATES = TypeAdapter(tuple[Estimate, ...])
 ALERT_STATES = TypeAdapter(tuple[AlertState, ...])
@@ -45,6 +46,20 @@ class Snapshot:
     @property
     def firing(self) -> tuple[AlertState, ...]:
         return tuple(state for state in self.alert_states if state.firing)
+
+    @property
+    def exported_states(self) -> list[AlertState]:
+        """Those for metrics. Of each app's alerts on metadata values, only a few are, and open ones first."""
+        states = [each for each in self.alert_states if not alerts.metadata_key(each.segment)]
+        by_app: dict[str, dict[AlertKey, AlertState]] = {}
+        for alert in sorted(self.alerts, key=lambda each: (each.ended_at is not None, -(each.ended_at or 0))):
+            own = by_app.setdefault(alert.app, {})
+            if alerts.metadata_key(alert.segment) and len(own) < _SEGMENTS_EXPORTED:
+                # One that has ended reads 0, as the rules fall back on the last value while we are away.
+                firing = alert.ended_at is None
+                state = replace(alert.as_verdict(), firing=firing, held=alert.held, evidence=float(firing))
+                own.setdefault(alert.key, state)
+        return states + [state for own in by_app.values() for state in own.values()]
 
     def estimate(
         self, app: str, dimension: str, window: str | None = None, segment: str = ALL_TRAFFIC

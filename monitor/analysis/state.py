@@ -113,6 +113,8 @@ class AnalysisState(Detectors):
     last_contexts: int | None = None
     segments: dict[str, SegmentState] = field(default_factory=dict)
     untracked: dict[str, SegmentState] = field(default_factory=dict)  # Segments beyond `max_segments`.
+    segments_learnt: dict[str, str] = field(default_factory=dict)  # By series: what their baselines rest on.
+    crowded_keys: dict[str, float] = field(default_factory=dict)  # When a value was last left unwatched.
     round_due: float | None = None  # The end of the round whose drift and label checks are still to run.
     drift_checked: bool = False  # Whether only its label checks are.
     tidied_at: float | None = None

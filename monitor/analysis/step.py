@@ -52,6 +52,7 @@ class Step:
         self.segments = TrackedSegments(settings.analysis, state, {row.segment for row in self.open_alerts})
 
         self.verdicts: list[tuple[float, list[AlertState]]] = []  # All of the app's, at each of these times.
+        self.segment_turns: list[tuple[float, AlertState]] = []  # Each starts or ends one alert.
         self.past_trouble: list[PastTrouble] = []
         self.dropped_alerts: list[AlertRow] = []
         self.release = False

@@ -9,7 +9,7 @@ Ending = Literal["recovered", "withdrawn", "decided", "lapsed"]
 # How an alert can end. A critical one never lapses.
 ENDINGS: dict[Ending, str] = {
     "recovered": "recovered",
-    "withdrawn": "the variant was withdrawn",
+    "withdrawn": "its traffic ended",
     "decided": "ended by a decision",
     "lapsed": "could no longer be checked",
 }
@@ -120,6 +120,7 @@ ALERT_TYPES = {each.name: each for each in (
 )}
 # fmt: on
 
+COLLAPSED = ALERT_TYPES["RagQualityCollapsed"]
 DAEMON_ALERTS = [name for name, each in ALERT_TYPES.items() if each.kind != "pipeline"]
 # The order in which the rules are checked, which numbers the alerts that start in the same step.
 ALERT_RULES = sorted(

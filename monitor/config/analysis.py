@@ -33,10 +33,10 @@ class AnalysisSettings(Section):
     """Labels that an interval needs, and a page that rests on labels. Coverage is measured from 50 up."""
 
     segment_by: tuple[str, ...] = Field(default=(), examples=[["tenant", "language"]])
-    """Metadata keys whose values get their own estimates, as variants do. The values appear in /metrics."""
+    """Metadata keys whose values are watched for collapse, and get estimates. The values appear in /metrics."""
 
     max_segments: int = Field(default=10, ge=0)
-    """Values kept for `variant` and for each such key. Those with traffic now get the places."""
+    """Values with estimates, for `variant` and each such key. Those with traffic now get the places."""
 
     baseline_events: int = Field(default=300, ge=30)
     """Distinct questions from which an app's first baseline forms. It then grows until it spans a week."""

@@ -110,7 +110,8 @@ class StatusCollector:
         name = "delivery_last_error_timestamp_seconds"
         yield gauge(name, "When sending last failed, and how.", errors, "destination", "error")
 
-        causes = {(*alert, found.cause, found.top_suspect): 1 for alert, found in status.findings.items()}
+        exported = {each.key for each in status.snapshot.exported_states} if status.snapshot else set()
+        causes = {(*key, e.cause, e.top_suspect): 1 for key, e in status.findings.items() if key in exported}
         labels = ("alert", "app", "dimension", "segment", "cause", "suspect")
         yield gauge(
             "alert_cause_info", "The likelier cause and top suspect of a firing alert.", causes, *labels

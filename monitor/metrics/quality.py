@@ -201,7 +201,7 @@ def _alerts(snapshot: Snapshot) -> Iterator[Metric]:
             },
             state,
         )
-        for state in snapshot.alert_states
+        for state in snapshot.exported_states
     ]
     yield from _gauges(
         items,

@@ -1,7 +1,7 @@
 """Sequential tests on judge scores, refusals and retrieval, which need no labels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ BEYOND_MARGIN = 0.04  # A test is tuned to a fall of twice this past the margin:
 LABEL_SHARE_OF_PAGES = 0.5
 VERDICT_SHARE_OF_PAGES = 0.2
 _VARIANT_SHARE = 0.1  # The share of a rule's false alarms that each variant is allowed.
+_SEGMENTS_SHARE = 0.6  # The same for all values of the keys in `segment_by` together.
+_SEGMENT_ALLOWANCE = 2.5  # Times the rule's, as a segment's baseline is rough, or borrowed.
 _MATURE_BASELINE = 3_000
 _LEAST_ROOM = 0.05
 
@@ -63,8 +65,8 @@ class Detector:
             budget=-math.expm1(-alarms),
             allowance=allowance / scale,
         )
-        self._allowance = design.allowance * scale
-        self._threshold = design.threshold * scale * profile.dispersion
+        self.allowance = design.allowance * scale
+        self.threshold = design.threshold * scale * profile.dispersion
 
     def sums(self, tallies: Floats) -> tuple[Floats, Floats, Floats]:
         return signal_sums(tallies, self.rule.signal, self.profile.low_bins)
@@ -72,10 +74,24 @@ class Detector:
     def evidence(self, times: Floats, tallies: Floats) -> Floats:
         """The evidence from each of the steps that start at `times`, as a share of the threshold."""
         weights, squares, bad = self.sums(tallies)
-        tolerated = self.profile.expected(times) + self._allowance
+        tolerated = self.profile.expected(times) + self.allowance
         events_per_weight = np.divide(weights, squares, out=np.zeros_like(weights), where=squares > 0)
-        evidence: Floats = events_per_weight * (bad - weights * tolerated) / self._threshold
+        evidence: Floats = events_per_weight * (bad - weights * tolerated) / self.threshold
         return evidence
+
+
+def segment_detector(rule: Rule, profile: Profile, budget: AlarmBudget, keys: int) -> Detector:
+    """For every value of a key. False alarms go by the number of events, however these are divided."""
+    allowance = _SEGMENT_ALLOWANCE * (rule.allowance or 0)
+    if rule.in_score_units:  # With a sharp judge too, it stands for a fall of 35 points or more.
+        unit, calibrated = _score_gaps(profile)
+        allowance *= max(1, 0.7 * calibrated / unit)
+    rule = replace(rule, share=rule.share * _SEGMENTS_SHARE / keys, allowance=allowance)
+    # Good and bad hours hardly add to the noise of a few events, and lie well within this allowance.
+    detector = Detector(rule, replace(profile, dispersion=1.0), budget, critical=True)
+    # However sharp the judge, one person's bad afternoon is no collapse.
+    detector.threshold = max(detector.threshold, 25 * detector.allowance)
+    return detector
 
 
 def _score_gaps(profile: Profile) -> tuple[float, float]:

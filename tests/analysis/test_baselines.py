@@ -65,7 +65,7 @@ def test_more_traffic_than_the_baseline_had_shares_the_same_budget(db, db_path, 
     assert state.traffic_growth == 8
 
     def threshold():
-        return next(watches_of(world.settings.analysis, state)).detector._threshold
+        return next(watches_of(world.settings.analysis, state)).detector.threshold
 
     with_growth, state.traffic_growth = threshold(), 1
     assert threshold() < with_growth

@@ -24,6 +24,16 @@ class AlertRow(NamedTuple):
     held: int = 0
     model: str | None = None
 
+    @property
+    def key_of_segment(self) -> str | None:
+        return metadata_key(self.segment)
+
+
+def metadata_key(segment: str) -> str | None:
+    """The key of `analysis.segment_by` that a segment belongs to. None for a variant or all traffic."""
+    key = segment.partition("=")[0]
+    return None if key in ("", "variant") else key
+
 
 _COLUMNS = ", ".join(AlertRow._fields)
 
