@@ -81,12 +81,17 @@ def delay(run, **options):
     events, members = traffic(rng, 24, falls_at=falls_at, **options)
     found = pages(events.times, members, events.scores[:, FAITHFULNESS], COLLAPSED.rules[0])
     named = [turn.step + STEP for turn in found if turn.member == 0 and turn.step + STEP > falls_at]
-    return np.sum((members == 0) & (events.times >= falls_at) & (events.times < named[0])) if named else np.inf
+    return (
+        np.sum((members == 0) & (events.times >= falls_at) & (events.times < named[0])) if named else np.inf
+    )
 
 
 def step_costs(hours, events_a_step):
     """The mean CPU seconds of a step, without the tenants' watch and with it. The two engines take turns."""
-    settings, rng = Settings.model_validate({"analysis": {"segment_by": ["tenant"]}}), np.random.default_rng(2)
+    settings, rng = (
+        Settings.model_validate({"analysis": {"segment_by": ["tenant"]}}),
+        np.random.default_rng(2),
+    )
     costs = np.zeros((hours * HOUR // STEP, 2))
     with TemporaryDirectory() as folder, ExitStack() as stack:
         stores = [stack.enter_context(closing(open_database(Path(folder, n), create=True))) for n in "ab"]
@@ -110,7 +115,9 @@ def main():
     )
     parser.add_argument("--months", type=int, default=200, help="for each kind of tenants")
     parser.add_argument("--runs", type=int, default=101, help="for each delay")
-    parser.add_argument("--hours", type=int, default=6, help="of steps to time, of which the first is left out")
+    parser.add_argument(
+        "--hours", type=int, default=6, help="of steps to time, of which the first is left out"
+    )
     arguments = parser.parse_args()
     kinds = {"all at 0.90": {}, "from 0.60 to 0.98": {"lowest": 0.6}}
     for title, options in kinds.items() if arguments.runs else ():
@@ -124,7 +131,9 @@ def main():
         print(f"a step of {events_a_step} events: {before:.0f} ms, then {after:.0f} ms: {ratio}", flush=True)
     for title, options in kinds.items() if arguments.months else ():
         tenant, anything = np.mean([healthy_month(n, **options) for n in range(arguments.months)], axis=0)
-        print(f"{title}: a tenant paged in {tenant:.1%} of months, and anything in {anything:.1%}", flush=True)
+        print(
+            f"{title}: a tenant paged in {tenant:.1%} of months, and anything in {anything:.1%}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlite_utils import Database
 
-from monitor.analysis.estimates.label_arrays import LabelBook
+from monitor.analysis.estimates.label_arrays import LabelBook, VerdictBook
 from monitor.analysis.results import ALL_TRAFFIC, AppBaseline, Norm
 from monitor.analysis.rollups import TRAFFIC, Rollups
 from monitor.analysis.segments import variants
@@ -16,16 +16,19 @@ from monitor.config.alert_types import ALERT_RULES, ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats import tally
 from monitor.stats.profile import Profile, fit_profile
-from monitor.stats.rates import RateEstimate, labels_only_rate, ppi_rate
+from monitor.stats.rates import Floats, RateEstimate, labels_only_rate, ppi_rate
 from monitor.stats.windowed import LabelArrays
 from monitor.store.analysis import alerts
 from monitor.store.analysis.baselines import Baseline
-from monitor.times import DAY, WEEK, Period, clock, floor_to
+from monitor.times import DAY, HOUR, WEEK, Period, clock, floor_to
 
 _BASELINE_LABELS = 300  # The most to use when the baseline's own period has too few.
 _LEAST_GROWTH = 0.1
 # A shorter warning may be the daily cycle, which the baseline must learn or it would warn every day.
 _DAILY_DIP = 0.75 * DAY
+# A new variant that is worse by this many standard deviations stays out of the baseline. That is 2 points of
+# labels, or about 4 to a judge of AUROC 0.8.
+_WORSE = 0.05
 
 
 @dataclass
@@ -46,6 +49,7 @@ class BaselineKeeper:
             return False
         state.baseline_version, state.own_periods, state.labels_settled_to = self.baseline.version, {}, {}
         state.verdicts_settled_to = {}
+        state.founded_at, state.new_variants = None, []
         for each in (state, *state.segments.values()):
             each.tracks = {}
         labels = state.round_verdicts.get("labels", [])
@@ -83,6 +87,10 @@ class BaselineKeeper:
             return  # It could take in a fall that no detector can see now.
         changed = set()
         period = (self.baseline.start, self.baseline.end)
+        if self.baseline.provisional:
+            founded_at = state.founded_at = state.founded_at or period[1]
+            came = [name for name in variants(state) if state.segments[name].first_at >= founded_at]
+            state.new_variants = list(dict.fromkeys(state.new_variants + came))
         if self.baseline.provisional and (end := self._grown_end(period, now, limit)):
             self.baseline = replace(self.baseline, end=end, provisional=end - period[0] < WEEK)
             changed = {TRAFFIC, *state.judges}
@@ -111,7 +119,7 @@ class BaselineKeeper:
         )
 
     def describe(self, books: Mapping[str, LabelBook], now: float) -> AppBaseline:
-        traffic = self._rollups.total(ALL_TRAFFIC, TRAFFIC, *self.periods_of(TRAFFIC))
+        traffic = self._total(TRAFFIC)
         return AppBaseline(
             app=self._app,
             period=self.baseline,
@@ -122,7 +130,7 @@ class BaselineKeeper:
 
     def _norm(self, dimension: str, book: LabelBook, now: float) -> Norm:
         settings = self._settings
-        total = self._rollups.total(ALL_TRAFFIC, dimension, *self.periods_of(dimension))
+        total = self._total(dimension)
         scores = tally.sums_of(total)
         norm = Norm(
             dimension=dimension,
@@ -134,7 +142,7 @@ class BaselineKeeper:
         )
         if (target := settings.target(self._app, dimension)) is not None:
             return replace(norm, rate=RateEstimate(target, target, target), source="target")
-        if len(before := self.split_labels(book.stream, now)[0]) >= settings.min_labels:
+        if len(before := self.split_labels(dimension, book, now)[0]) >= settings.min_labels:
             rate = labels_only_rate(before.labelled(), settings.alpha)
             return replace(norm, rate=rate, source="random labels", labels=len(before))
         if len(gold := book.reference.scored(ALL_TRAFFIC)) >= settings.min_labels:
@@ -143,7 +151,7 @@ class BaselineKeeper:
         return norm
 
     def split_labels(
-        self, stream: LabelArrays, now: float, wanted: int = 0
+        self, dimension: str, book: LabelBook | VerdictBook, now: float, wanted: int = 0
     ) -> tuple[LabelArrays, LabelArrays]:
         """The random labels that make the baseline, and those after them.
 
@@ -151,13 +159,13 @@ class BaselineKeeper:
         otherwise absorb a regression that the judge cannot see. It goes on to `wanted`, if later ones allow.
         """
         baseline, needed = self.baseline, self._settings.min_labels
-        stream = stream.between(baseline.start if baseline else math.inf, now)
+        stream = book.stream.between(baseline.start if baseline else math.inf, now)
         if not baseline or not len(stream):
             return stream, stream
         inside = np.zeros(len(stream), dtype=np.bool_)
         for start, end in self.healthy_parts((baseline.start, math.inf)):
             inside |= (stream.times >= start) & (stream.times < end)
-        healthy = stream.where(inside)
+        healthy = self._without_worse_variants(dimension, book, stream.where(inside))
         count, half = len(healthy.between(baseline.start, baseline.end)), len(stream) // 2
         if count < needed:
             count = max(needed, min(half, _BASELINE_LABELS))
@@ -165,6 +173,22 @@ class BaselineKeeper:
             count = max(needed, min(half, count))
         before = healthy.where(slice(max(count, min(half, wanted))))
         return before, stream.where(stream.times > before.times.max(initial=-math.inf))
+
+    def _without_worse_variants(
+        self, dimension: str, book: LabelBook | VerdictBook, rows: LabelArrays
+    ) -> LabelArrays:
+        """Those that the scores show to be worse, or these labels do, as the judge may not see it."""
+        seqs, members, state = book.drawn.draw.seqs, book.drawn.members, self._state
+        new = {name: np.isin(rows.seqs, seqs[members.get(name, [])]) for name in state.new_variants}
+        kept = np.ones(len(rows), dtype=np.bool_)
+        norm = rows.labels[rows.returned & ~np.any([~kept, *new.values()], axis=0)]
+        for name, own in new.items():
+            labels = rows.labels[own & rows.returned]
+            compared = len(labels) and len(norm) >= self._settings.min_labels
+            worse = compared and labels.mean() < norm.mean() - _WORSE * norm.std()
+            if worse or name in state.worse_variants.get(dimension, ()):
+                kept &= ~own
+        return rows.where(kept)
 
     def traffic_growth(self, now: float) -> float:
         """The ratio of last week's traffic to the baseline's, rounded to a power of two and at least 1."""
@@ -231,12 +255,47 @@ class BaselineKeeper:
             change, periods = self._state.judge_changes.get(series), self.periods_of(series)
             if change and (change.missing or change.unwatched_since is not None):
                 continue
+            worse = self._state.worse_variants[series] = self._worse_variants(series, periods)
             for segment in [ALL_TRAFFIC, *variants(self._state)]:
-                self._state.of(segment).profiles[series] = self._profiles(segment, series, periods)
+                own = {} if segment in worse else self._profiles(segment, series, periods)
+                self._state.of(segment).profiles[series] = own
+
+    def _worse_variants(self, series: str, periods: list[Period]) -> list[str]:
+        """The new variants that are worse than the traffic that the baseline began with."""
+        if not (new := self._state.new_variants):
+            return []
+        starts, tallies = self._read_without(new, series, periods)
+        norm = fit_profile(starts, tallies, "bad", HOUR)
+        if not norm or norm.events < self._settings.baseline_events // 2:
+            return []
+        limit = norm.mean + _WORSE * math.sqrt(norm.variance)
+        # All its traffic so far tells more than the little that the baseline has reached.
+        since = self.healthy_parts((periods[0][0], periods[-1][1] + DAY))
+        totals = {name: self._rollups.total(name, series, *since) for name in new}
+        return [name for name, total in totals.items() if (tally.share_of(total, "bad") or 0) > limit]
+
+    def _read_without(self, names: list[str], series: str, periods: list[Period]) -> tuple[Floats, Floats]:
+        """The steps of all traffic, less these variants' part."""
+        parts = [self._rollups.read(name, series, *periods) for name in (ALL_TRAFFIC, *names)]
+        starts = np.unique(np.concatenate([own for own, _ in parts]))
+        rest = np.zeros((len(starts), tally.SIZE))
+        for index, (own, tallies) in enumerate(parts):
+            np.add.at(rest, np.searchsorted(starts, own), -tallies if index else tallies)
+        return starts, np.where(rest > 1e-6, rest, 0) if names else rest  # Rounding leaves crumbs.
+
+    def _total(self, series: str) -> Floats:
+        worse = self._state.worse_variants.get(series, [])
+        total: Floats = self._read_without(worse, series, self.periods_of(series))[1].sum(axis=0)
+        return total
 
     def _profiles(self, segment: str, series: str, periods: list[Period]) -> dict[str, Profile]:
         starts, tallies = self._rollups.read(segment, series, *periods)
-        span = sum(end - start for start, end in periods)
+        offered = tally.distinct_events(tallies.sum(axis=0))
+        if not segment and (worse := self._state.worse_variants[series]):
+            starts, tallies = self._read_without(worse, series, periods)
+        # What is left out must not lower the rate of events, which the thresholds allow for.
+        kept = tally.distinct_events(tallies.sum(axis=0)) / offered if offered else 1
+        span = kept * sum(end - start for start, end in periods)
         signals = {
             rule.signal
             for _, rule in ALERT_RULES

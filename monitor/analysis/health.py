@@ -1,5 +1,6 @@
-"""Whether an app is healthy, in plain words: what fell, since when, how surely, and whether it recovered."""
+"""What is known of an app, in plain words: steady at which level, falling, or unknown and why."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,17 +9,26 @@ from monitor.analysis.diagnosis.review import Explained
 from monitor.analysis.incidents import Incident
 from monitor.analysis.results import AlertState
 from monitor.analysis.snapshot import Snapshot
-from monitor.config.alert_types import ALERT_TYPES
+from monitor.analysis.wording import BASIS_NAMES
+from monitor.config.alert_types import ALERT_TYPES, COLLAPSED
+from monitor.times import DAY, clock, iso
 
-Status = Literal["unhealthy", "unknown", "recovered", "healthy"]
+Status = Literal["falling", "unknown", "steady"]
 FormatTime = Callable[[float], str]
 
 _RECOVERING = 0.5  # Under this much evidence, an alert that fires is on its way to resolving.
+_MOST_NAMED = 3
 _CAUSES = {
     "retrieval": "The likelier cause is retrieval.",
     "generation": "The likelier cause is generation.",
     "both": "Both retrieval and generation got worse.",
     "unclear": "The cause is unclear.",
+}
+_ENDINGS = {
+    "recovered": "it had recovered by",
+    "withdrawn": "that traffic had ended by",
+    "decided": "that was accepted as the new normal at",
+    "lapsed": "it could no longer be checked after",
 }
 _RISES = {
     "refusal_rate": "refusals rose",
@@ -36,39 +46,85 @@ class Health:
     incident: int | None = None
 
 
+def status(snapshot: Snapshot, app: str) -> Status:
+    """Steady says nothing of how good the level is."""
+    if any(each.app == app and ALERT_TYPES[each.name].shows_a_fall for each in snapshot.firing):
+        return "falling"
+    return "unknown" if next(_doubts(snapshot, app, iso), None) else "steady"
+
+
 def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: FormatTime) -> Health:
-    """`incidents` are the app's latest."""
+    """The status in words. `incidents` are the app's latest."""
     states = [each for each in snapshot.alert_states if each.app == app]
-    lacks = tuple(_lacks(states))
-    if lasting := [each for each in incidents if each.ended_at is None]:
-        return _unhealthy(min(lasting, key=lambda each: (each.severity, -each.id)), lasting, states, when)
-    if blind := next(
-        (each for each in states if each.firing and ALERT_TYPES[each.name].kind == "ingest"), None
-    ):
-        return Health("unknown", f"It is not known whether {app} is healthy.", blind.description)
-    if not any(each.armed and each.name == "RagQualityCollapsed" for each in states):
-        details = "A fall can be seen only against a baseline, which forms by itself from the first traffic."
-        return Health("unknown", f"It is too early to say whether {app} is healthy.", details, lacks)
-    since = min((each.period[0] for each in snapshot.estimates if each.app == app), default=0.0)
-    last = max(incidents, key=lambda each: each.ended_at or 0.0, default=None)
-    if not last or (ended := last.ended_at or 0.0) < since:
-        headline = f"{app} is healthy: nothing has fallen from its baseline."
-        return Health("healthy", headline, _grounds(snapshot, app, states), lacks)
-    fell, details = f"{what_fell(last)} at {when(last.began_at)}", f"{certainty(last)} {blame(last)}"
-    if last.ending == "decided":
-        headline = f"{app} is steady at a new normal: {fell}, which was accepted at {when(ended)}."
-        return Health("healthy", headline, details, lacks, last.id)
-    if last.ending == "lapsed":
-        headline = f"It is not known whether {app} has recovered: {fell}, and can no longer be checked."
-        return Health("unknown", headline, details, lacks, last.id)
-    how = "the variant was withdrawn" if last.ending == "withdrawn" else "it had recovered"
-    return Health(
-        "recovered",
-        f"{app} is healthy again: {fell}, and {how} by {when(last.fall_ended_at or ended)}.",
-        details,
-        lacks,
-        last.id,
+    found, lacks, doubts = status(snapshot, app), tuple(_lacks(states)), list(_doubts(snapshot, app, when))
+    if found == "falling":
+        return _falling(app, [each for each in incidents if each.ended_at is None], states, doubts, when)
+    level, details, last = _level(snapshot, app), [], _recent(snapshot, app, incidents)
+    if last:
+        how = _ENDINGS[last.ending or "recovered"]
+        ended = last.ended_at if last.ending == "decided" else last.fall_ended_at or last.ended_at
+        details += [
+            f"Earlier, {what_fell(last)} at {when(last.began_at)}, and {how} {when(ended or 0)}.",
+            blame(last),
+        ]
+    if found == "unknown":
+        headline = f"It is not known how {app} is doing: {doubts[0]}."
+        details = [*(f"Also, {each}." for each in doubts[1:]), *details]
+        details += [f"When last measured, {level}."] if level else []
+    else:
+        headline = f"{app} is steady{' again' if last else ''}: {level or 'nothing has fallen'}."
+        details.append(_grounds(snapshot, app, states))
+    return Health(found, headline, " ".join(details), lacks, last.id if last else None)
+
+
+def _doubts(snapshot: Snapshot, app: str, when: FormatTime) -> Iterator[str]:
+    """Each reason why a fall of the app would not be seen now."""
+    states = [each for each in snapshot.alert_states if each.app == app]
+    unwatched = [each for each in snapshot.unwatched if each.app == app and not each.segment]
+    if any(each.reason == "failed" for each in unwatched):
+        yield "its analysis failed, and is being retried"
+    # An app that is often quiet is allowed as long as its alert on silence allows.
+    quiet = max([DAY, *(each.baseline or 0 for each in states if each.name == "RagIngestSilent")])
+    if (newest := snapshot.analysed_to.get(app, math.inf)) < clock.now() - quiet:
+        yield f"its newest analysed event is from {when(newest)}"
+    yield from (
+        e.headline.lower() for s in states if s.firing and (e := ALERT_TYPES[s.name]).kind == "ingest"
     )
+    watched = {e.dimension for e in states if e.armed and e.name == COLLAPSED.name and not e.segment}
+    scored = watched - {None} - {each.dimension for each in unwatched if each.reason == "no_scores"}
+    if snapshot.rescoring:
+        yield "its judge is being changed"
+    elif not watched:
+        yield "it has no baseline yet"
+    elif not scored:
+        yield "its answers have too few scores"
+    if any(each.firing and each.name == "RagJudgeDegraded" for each in states):
+        yield "its judge has degraded"
+
+
+def _level(snapshot: Snapshot, app: str) -> str | None:
+    """That of the weakest dimension, as a baseline may itself be poor."""
+    whole = [
+        e for e in snapshot.estimates if (e.app, e.window, e.segment) == (app, snapshot.default_window, "")
+    ]
+    weakest = min((e for e in whole if e.value is not None), key=lambda e: e.value or 0.0, default=None)
+    if not weakest:
+        return None
+    name = weakest.dimension.replace("_", " ")
+    if weakest.basis == "none":
+        return (
+            f"its lowest mean score is {weakest.value:.2f}, in {name}, which only labels can turn into a rate"
+        )
+    bounds = f"{weakest.low:.0%} to {weakest.high:.0%}"
+    basis = "" if weakest.basis == "live" else f"; {BASIS_NAMES[weakest.basis].lower()}"
+    return f"its lowest rate is {weakest.value:.0%} good ({bounds}{basis}), in {name}"
+
+
+def _recent(snapshot: Snapshot, app: str, incidents: Sequence[Explained]) -> Explained | None:
+    """The last incident to end within the longest window."""
+    since = min((each.period[0] for each in snapshot.estimates if each.app == app), default=0.0)
+    ended = (each for each in incidents if each.ended_at is not None and each.ended_at >= since)
+    return max(ended, key=lambda each: each.ended_at or 0.0, default=None)
 
 
 def what_fell(incident: Incident, quoted: Callable[[str], str] = str) -> str:
@@ -103,9 +159,13 @@ def blame(incident: Explained, quoted: Callable[[str], str] = str) -> str:
     return f"{_CAUSES[incident.cause]} {top}"
 
 
-def _unhealthy(
-    worst: Explained, lasting: Sequence[Explained], states: Sequence[AlertState], when: FormatTime
+def _falling(
+    app: str, lasting: Sequence[Explained], states: Sequence[AlertState], doubts: list[str], when: FormatTime
 ) -> Health:
+    if not lasting:  # It ended between the reading of the snapshot and that of the incidents.
+        return Health("falling", f"{app} is falling.", "")
+    worst = min(lasting, key=lambda each: (each.severity, -each.id))
+    others = [each for each in lasting if each is not worst]
     keys = {alert.key for alert in worst.falls if alert.ended_at is None}
     firing = [each for each in states if each.firing and each.key in keys]
     figures = next((each.figures for each in firing if each.key == worst.lead.key), "") or worst.lead.figures
@@ -116,31 +176,24 @@ def _unhealthy(
         certainty(worst),
         next((each.second_opinion for each in firing if each.second_opinion), ""),
         blame(worst),
-        *(f"Also, {what_fell(each)} at {when(each.began_at)}." for each in lasting if each is not worst),
+        *(f"Also, {what_fell(each)} at {when(each.began_at)}." for each in others[:_MOST_NAMED]),
+        f"More incidents are open: {len(lasting)} in all." if others[_MOST_NAMED:] else "",
+        *(f"Also, {each}." for each in doubts),
     ]
-    headline = f"{worst.app} is not healthy: {what_fell(worst)} at {when(worst.began_at)}, and {outlook}."
-    return Health("unhealthy", headline, " ".join(filter(None, details)), incident=worst.id)
+    headline = f"{app} is falling: {what_fell(worst)} at {when(worst.began_at)}, and {outlook}."
+    return Health("falling", headline, " ".join(filter(None, details)), incident=worst.id)
 
 
 def _grounds(snapshot: Snapshot, app: str, states: Sequence[AlertState]) -> str:
     labelled = any(each.armed and each.name == "RagQualityRegressed" for each in states)
     model = next((each.model for each in states if each.armed and each.model), None)
     said = (
-        "Random labels and the judges' scores agree on that."
+        "Neither random labels nor the judges' scores show a fall."
         if labelled
-        else f"That rests on the judges' scores and the verdicts of {model}, and not on people's labels."
+        else f"The judges' scores and the verdicts of {model} show no fall. No labels confirm that."
         if model
-        else "That rests on the judges' scores alone."
+        else "The judges' scores show no fall. No labels confirm that."
     )
-    live = [
-        each
-        for each in snapshot.estimates
-        if (each.app, each.window, each.segment, each.basis) == (app, snapshot.default_window, "", "live")
-    ]
-    # A baseline may itself be poor, so the weakest rate is given too.
-    if weakest := min(live, key=lambda each: each.value or 0.0, default=None):
-        name, bounds = weakest.dimension.replace("_", " "), f"{weakest.low:.0%} to {weakest.high:.0%}"
-        said += f" The lowest rate is that of {name}: {bounds} of answers are good."
     if unwatched := [each.subject.replace("_", " ") for each in snapshot.unwatched if each.app == app]:
         said += (
             f" A fall would go unseen in {', '.join(unwatched[:3])}{' and more' if unwatched[3:] else ''}."

@@ -26,7 +26,6 @@ from monitor.config import seconds
 from monitor.config.alert_types import REGRESSED_BY_LLM
 from monitor.config.evaluators import VERDICT
 from monitor.labels.health import label_health
-from monitor.stats.windowed import LabelArrays
 from monitor.store import labels
 from monitor.store import verdicts as stored_verdicts
 from monitor.store.analysis import alerts, results, rollups
@@ -88,7 +87,11 @@ class Publisher:
             found.sort(key=lambda each: (each.segment, seconds(each.window), each.dimension))
         step.results["estimates"] = ESTIMATES.dump_json(tuple(found))
         step.results["baseline"] = BASELINE.dump_json(step.keeper.describe(self._books, step.now))
-        unwatched = (*step.segments.unwatched(step.app), *segment_watch.unwatched(step.state, step.app, step.now), *score_sources.unwatched(step.state, step.app))
+        unwatched = (
+            *step.segments.unwatched(step.app),
+            *segment_watch.unwatched(step.state, step.app, step.now),
+            *score_sources.unwatched(step.state, step.app),
+        )
         step.results["unwatched"] = UNWATCHED.dump_json(unwatched)
         self.outdated = False
         return True
@@ -173,7 +176,7 @@ class Publisher:
             if (e.window, e.segment) == (settings.longest_window, "")
         }
         for dimension, book in self._books.items():
-            check = _check(step, dimension, book.stream, open_alerts)
+            check = _check(step, dimension, book, open_alerts)
             regressed, settled_to = check.regressed(budget, state.labels_settled_to.get(dimension, -math.inf))
             if math.isfinite(settled_to):
                 state.labels_settled_to[dimension] = settled_to
@@ -198,7 +201,7 @@ class Publisher:
         settings, settled, found = step.settings.analysis, step.state.verdicts_settled_to, []
         books = self._verdict_books if VERDICT in step.settings.evaluators.use else {}
         for dimension, book in books.items():
-            check = _check(step, dimension, book.stream, open_alerts, BASELINE_VERDICTS)
+            check = _check(step, dimension, book, open_alerts, BASELINE_VERDICTS)
             budget = budget_of(settings, len(books))
             state, settled_to = regressed_by_llm(check, book.model, budget, settled.get(dimension, -math.inf))
             if math.isfinite(settled_to):
@@ -210,15 +213,19 @@ class Publisher:
 
 
 def _check(
-    step: Step, dimension: str, stream: LabelArrays, open_alerts: Mapping[AlertKey, Alert], wanted: int = 0
+    step: Step,
+    dimension: str,
+    book: LabelBook | VerdictBook,
+    open_alerts: Mapping[AlertKey, Alert],
+    wanted: int = 0,
 ) -> LabelCheck:
-    before, after = step.keeper.split_labels(stream, step.now, wanted)
+    before, after = step.keeper.split_labels(dimension, book, step.now, wanted)
     return LabelCheck(
         settings=step.settings.analysis,
         app=step.app,
         dimension=dimension,
         now=step.now,
-        stream=stream.between(-math.inf, step.now),
+        stream=book.stream.between(-math.inf, step.now),
         before=before,
         after=after,
         open_alerts=open_alerts,

@@ -1,7 +1,7 @@
 """The stored results of the analysis, read at one moment. Quick, and free of scipy and torch."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from pydantic import TypeAdapter
@@ -15,7 +15,7 @@ from monitor.config.alert_types import REGRESSED_BY_LLM
 from monitor.events.event import DEFAULT_APP
 from monitor.labels.health import LabelHealth
 from monitor.store import judges
-from monitor.store.analysis import alerts, drift, results
+from monitor.store.analysis import alerts, drift, results, rollups
 from monitor.store.intake import apps, counts
 from monitor.times import clock
 
@@ -41,6 +41,7 @@ class Snapshot:
     alerts: tuple[Alert, ...] = ()  # The latest alerts that fired, oldest first.
     unwatched: tuple[Unwatched, ...] = ()
     rescoring: tuple[judges.Progress, ...] = ()
+    analysed_to: Mapping[str, float] = field(default_factory=dict)  # The time of each app's newest event.
     default_window: str = ""  # The longest, which is the likeliest to have labels.
 
     @property
@@ -100,6 +101,7 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
             alert_states=_as_stored(chain(alert_states(db), *ingest), history),
             alerts=history,
             rescoring=tuple(judges.rescorings(db)),
+            analysed_to={each.app: rollups.cursor(db, each.app).time for each in baselines},
             # The daemon may have had other settings than this reader.
             default_window=max({each.window for each in found} or settings.analysis.windows, key=seconds),
         )

@@ -122,6 +122,9 @@ class AnalysisState(Detectors):
     baseline_version: int = 0
     events_for_baseline: int = 0
     traffic_growth: float = 1.0  # Traffic relative to the baseline's. More events risk more false alarms.
+    founded_at: float | None = None  # Where the baseline ended before it grew.
+    new_variants: list[str] = field(default_factory=list)  # Those that came since, while it grew.
+    worse_variants: dict[str, list[str]] = field(default_factory=dict)  # Those that it leaves out, by series.
     own_periods: dict[str, Period] = field(default_factory=dict)  # For series with few baseline scores.
 
     labels_settled_to: dict[str, float] = field(default_factory=dict)  # Where a resolved alert's labels end.

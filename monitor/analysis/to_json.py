@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlite_utils import Database
 
+from monitor.analysis.health import status
 from monitor.analysis.results import Estimate
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.wording import describe
@@ -48,6 +49,7 @@ def report_json(db: Database, snapshot: Snapshot) -> dict[str, Any]:
     """The output of `report --json`. Its drift topics quote users' queries."""
     return {
         "counts": counts.totals(db),
+        "apps": [{"app": each.app, "status": status(snapshot, each.app)} for each in snapshot.baselines],
         "estimates": [to_json(estimate) for estimate in snapshot.estimates if not estimate.segment],
         "segments": [to_json(estimate) for estimate in snapshot.estimates if estimate.segment],
         "reported": to_json(snapshot.reported),

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from aiohttp import web
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from monitor.analysis.health import health
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS
 from monitor.web import assets, charts, markdown, wording
 from monitor.web.answer_view import answer_view
@@ -59,6 +60,7 @@ def _environment(*, live: bool) -> Environment:
         "assets": assets.ADDRESSES,
         "answer_view": answer_view,
         "charts": charts,
+        "health": health,
         "wording": wording,
         "ALERT_TYPES": ALERT_TYPES,
         "ENDINGS": ENDINGS,

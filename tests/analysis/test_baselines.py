@@ -153,3 +153,54 @@ def test_a_new_judge_never_looks_like_a_regression(db, share, reason):
     assert world.analyse().alerts == ()
     serve_strictly(world, 2, 0.3)
     assert COLLAPSED in world.firing()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rate", "auroc"), [(0.78, 0.9), (0.78, 0.5), (0.96, 0.9)])
+def test_a_new_variant_joins_the_growing_baseline_only_if_it_is_no_worse(db, rate, auroc):
+    world = World(db, step="1h")
+    world.serve(2, per_hour=600, variants="old", labelled=0.3, auroc=auroc)
+    for _ in range(2):
+        world.serve(4, rate, per_hour=400, variants=["old", *["new"] * 99] * 16, labelled=0.3, auroc=auroc)
+    old = db.execute("SELECT avg(score) FROM scores WHERE dimension = ? AND seq <= 1200", [FAITHFULNESS])
+    usual = old.fetchone()[0]
+    norm = world.analyse().baselines[0].norm(FAITHFULNESS)
+    if rate > 0.9:
+        assert norm.judge_mean > usual + 0.005
+    else:
+        assert (norm.rate.value > 0.87, norm.judge_mean) == (True, pytest.approx(usual, abs=0.005))
+
+
+@pytest.mark.slow
+def test_a_worse_canary_stays_out_of_a_baseline_that_goes_on_growing(db):
+    world = World(db, step="1h")
+    world.serve(2, per_hour=400, variants="old")
+    world.store(world.events(10, 0.78, start=2, per_hour=150), variants="new")
+    world.serve(10, per_hour=250, variants="old")
+    old = "SELECT avg(score) FROM scores JOIN events USING (seq) WHERE variant = 'old' AND timestamp < ?"
+    end = period(world).end
+    usual = db.execute(f"{old} AND dimension = ?", [end, FAITHFULNESS]).fetchone()[0]
+    assert end >= at(5)
+    assert world.snapshot().baselines[0].norm(FAITHFULNESS).judge_mean == pytest.approx(usual)
+    states = {each.segment: each for each in world.snapshot().alert_states if each.key[::2] == COLLAPSED}
+    assert states["variant=new"].baseline == pytest.approx(usual)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("labelled", [0, 0.3])
+def test_accepting_leaves_out_a_fall_that_is_over_and_says_first_what_it_takes(db, db_path, cli, labelled):
+    """With labels made only up to its end, its confirmed alert still fires."""
+    world = World(db, step="15m")
+    world.serve(4, labelled=labelled, per_hour=150)
+    world.serve(3, 0.2, labelled=labelled, per_hour=150)
+    world.serve(10, per_hour=100)
+    assert (("RagQualityRegressed", FAITHFULNESS) in world.firing()) == bool(labelled)
+
+    shown = cli("baseline", "accept", "--db", db_path, "--dry-run").stdout
+    assert period(world).version == 1
+    cli("baseline", "accept", "--db", db_path)
+
+    assert at(7) <= period(world).start <= at(8)
+    mean = world.snapshot().baselines[0].norm(FAITHFULNESS).judge_mean
+    assert f"Answer faithfulness: judge's mean: {mean:.2f} (was 0.6" in shown
+    assert mean > 0.62

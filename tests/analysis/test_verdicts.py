@@ -138,7 +138,7 @@ def test_a_decision_ends_the_page(world, db, decision):
     world.ask(6, 0.6, blind=True)
     assert PAGE in world.firing()
     if decision == "accept":
-        accept_baseline(db, world.settings.analysis, "default", "someone")
+        accept_baseline(db, world.settings, "default", "someone")
     else:
         world.turn([])
     world.ask(4, 0.6, blind=True)

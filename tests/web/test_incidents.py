@@ -12,7 +12,7 @@ from dev.harness import daemon_settings, eventually, lines, run_once, running
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.store.database import open_database
 from monitor.store.forgetting import forget
-from monitor.times import iso
+from monitor.times import clock, iso
 from tests.web.support import HOUR, START, SUBJECTS, pages_alone, site, traffic
 
 pytestmark = pytest.mark.slow
@@ -91,23 +91,22 @@ def test_the_report_and_the_api_give_one_incident_for_each_fall(stored, client, 
     assert "The top suspect is variant v2." in " ".join(cli("report", "--db", str(stored)).stdout.split())
 
 
-def test_the_top_line_says_what_fell_since_when_how_surely_and_whether_it_recovered(client):
-    assert headline(client, "shop").startswith(
-        "shop is healthy again: answer faithfulness fell at 15 Nov 2023 0"
-    )
-    assert headline(client, "bank").startswith(
-        "bank is not healthy: answer faithfulness fell at 15 Nov 2023 0"
-    )
+def test_the_top_line_says_what_fell_since_when_how_surely_and_whether_it_recovered(client, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: START + 13 * HOUR)
+    assert headline(client, "shop").startswith("shop is steady again: its lowest mean score is 0.")
+    assert "Earlier, answer faithfulness fell at 15 Nov 2023 0" in client.get("/?app=shop").words
+    assert headline(client, "bank").startswith("bank is falling: answer faithfulness fell at 15 Nov 2023 0")
     assert headline(client, "bank").endswith("and it has not recovered.")
     assert "labels have not confirmed it" in client.get("/?app=bank").page.find(id="health").text
-    assert headline(client, "calm") == "calm is healthy: nothing has fallen from its baseline."
+    assert headline(client, "calm").startswith("calm is steady: its lowest mean score is 0.")
 
 
-def test_a_new_app_says_what_it_lacks(client):
+def test_a_new_app_says_what_it_lacks(client, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: START + 13 * HOUR)
     found = client.get("/v1/overview?app=new").json["health"]
     assert (found["status"], found["headline"]) == (
         "unknown",
-        "It is too early to say whether new is healthy.",
+        "It is not known how new is doing: it has no baseline yet.",
     )
     said = client.get("/?app=new").page.find(id="health").text
     assert "a baseline of 300 distinct questions" in said

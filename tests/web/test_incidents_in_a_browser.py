@@ -21,7 +21,7 @@ def test_two_clicks_lead_from_the_top_line_to_the_suspects_answers(browser, clie
     assert page.evaluate(OVERFLOWING) == []
 
     page.goto(f"{client.url}/?app=bank")
-    expect(page.get_by_role("heading", name="bank is not healthy")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("heading", name="bank is falling")).to_be_in_viewport(ratio=1)
     assert page.evaluate(OVERFLOWING) == []
     page.get_by_role("link", name="See the incident").click()
     suspect = page.locator(".suspect a")

@@ -25,6 +25,10 @@ def test_accepting_says_what_will_change_and_a_second_press_changes_nothing(db, 
         assert not button.get("method")
         preview = client.get("/baseline/accept?app=default", role="admin")
         assert all(alert.name in preview.words for alert in firing)
+        _, old_mean, new_mean = preview.page.find(string="Answer faithfulness: judge's mean").parent.parent(
+            "td"
+        )
+        assert float(new_mean.text) < 0.45 < 0.6 < float(old_mean.text)
         assert (baselines.current(db, "default"), alerts.firing(db, "default")) == (old, firing)
 
         fields = {each["name"]: each["value"] for each in preview.page.main("input")}

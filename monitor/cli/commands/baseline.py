@@ -3,11 +3,13 @@
 import getpass
 import json
 import math
+import sys
 from zoneinfo import ZoneInfo
 
 import click
 
 from monitor.cli.options import Store, json_option, read_time, with_store
+from monitor.times import iso
 
 _app_option = click.option("--app", help="The app.  [default: the only one]")
 _by_option = click.option("--by", "author", help="Who decides this.  [default: your login name]")
@@ -61,13 +63,24 @@ def set_period(store: Store, start: str, end: str | None, app: str | None, autho
 @command.command("accept")
 @_app_option
 @_by_option
+@click.option("--yes", is_flag=True, help="Do not ask first. Only a terminal is asked.")
+@click.option("--dry-run", is_flag=True, help="Only show what would become normal.")
 @with_store
-def accept(store: Store, app: str | None, author: str | None) -> None:
-    """Accept the traffic since the latest alert began, or else the last day's, as the new normal."""
-    from monitor.analysis.chosen_baseline import accept_baseline
+def accept(store: Store, app: str | None, author: str | None, yes: bool, dry_run: bool) -> None:
+    """Accept the present traffic as the new normal, after showing what that is."""
+    from monitor.analysis.chosen_baseline import accept_baseline, preview_acceptance
     from monitor.cli.output.analysis import baseline_summary
 
-    baseline = accept_baseline(store.db, store.settings.analysis, store.app(app), author or _login())
+    app = store.app(app)
+    preview = preview_acceptance(store.db, store.settings, app)
+    click.echo(f"The new normal is the traffic from {iso(preview.new.start)} to {iso(preview.new.end)}.")
+    for name, old, new in preview.levels:
+        click.echo(f"  {name}: {new} (was {old})")
+    click.echo(f"Alerts that end: {', '.join(dict.fromkeys(row.name for row in preview.ending)) or 'none'}.")
+    if dry_run or not (yes or not sys.stdin.isatty() or click.confirm("Accept it?", err=True)):
+        click.echo("Nothing was changed.")
+        return
+    baseline = accept_baseline(store.db, store.settings, app, author or _login())
     click.echo(f"The baseline of {baseline.app} is now {baseline_summary(baseline)}.")
 
 

@@ -11,12 +11,7 @@ from monitor.analysis.snapshot import Snapshot
 from monitor.config.alert_types import ENDINGS
 from monitor.times import iso
 
-_STYLES = {
-    "unhealthy": "bold red",
-    "unknown": "bold yellow",
-    "recovered": "bold green",
-    "healthy": "bold green",
-}
+_STYLES = {"falling": "bold red", "unknown": "bold yellow", "steady": "bold"}
 _EARLIER = 5
 
 
@@ -25,7 +20,10 @@ def health_summary(snapshot: Snapshot, incidents: Sequence[Explained]) -> Render
     for app in sorted({each.app for each in snapshot.baselines} | {each.app for each in incidents}):
         own = [each for each in incidents if each.app == app]
         found = health(snapshot, app, own, iso)
-        lines += [Text(found.headline, _STYLES[found.status]), Text(found.details)]
+        lines += [
+            Text(found.headline, _STYLES[found.status]),
+            *([Text(found.details)] if found.details else []),
+        ]
         if found.lacks:
             lines.append(Text(f"It still lacks {'; and '.join(found.lacks)}."))
         lines += [Text(f"  {_line(each)}", "dim") for each in own[-_EARLIER:]]

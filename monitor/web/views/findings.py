@@ -1,18 +1,18 @@
 """Drift, second opinions and baselines, as the analysis gives them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sqlite_utils import Database
 
-from monitor.analysis.chosen_baseline import accept_baseline, set_baseline
+from monitor.analysis import chosen_baseline
+from monitor.analysis.chosen_baseline import Acceptance, accept_baseline, set_baseline
 from monitor.analysis.drift.check import explain_drift
 from monitor.audits.agreement import Opinions, which_to_believe
 from monitor.store import answer_groups, browsing
-from monitor.store.analysis import alerts, baselines
-from monitor.store.analysis.alerts import AlertRow
+from monitor.store.analysis import baselines
 from monitor.store.analysis.baselines import Baseline
-from monitor.store.database import rehearsal, transaction
+from monitor.store.database import transaction
 from monitor.web.auth.access import RefusalError
 from monitor.web.views.parameters import Number, Parameters, PersonParameters, Time
 from monitor.web.views.scope import Scope
@@ -29,13 +29,6 @@ class BaselineReplacedError(RefusalError):
 
 class AcceptParameters(PersonParameters):
     replaces: Number | None = None  # The version that must be in force, so that a repeat changes nothing.
-
-
-@dataclass(frozen=True, slots=True)
-class Acceptance:
-    old: Baseline | None
-    new: Baseline
-    ending: list[AlertRow]
 
 
 def drift(db: Database, scope: Scope, _: Parameters) -> dict[str, Any]:
@@ -73,13 +66,8 @@ def accept_new_normal(db: Database, scope: Scope, asked: AcceptParameters, autho
         current = baselines.current(db, scope.app)
         if asked.replaces not in (None, version := current.version if current else 0):
             raise BaselineReplacedError(409, f"nothing was changed, as the baseline is now version {version}")
-        return accept_baseline(db, scope.settings.analysis, scope.app, author)
+        return accept_baseline(db, scope.settings, scope.app, author)
 
 
 def preview_acceptance(db: Database, scope: Scope, _: Parameters) -> Acceptance:
-    """Accepts and rolls back, so that what is announced comes from the code that will do it."""
-    with rehearsal(db):
-        old, firing = baselines.current(db, scope.app), alerts.firing(db, scope.app)
-        new = accept_baseline(db, scope.settings.analysis, scope.app, "")
-        still_firing = alerts.firing(db, scope.app)
-    return Acceptance(old, new, [alert for alert in firing if alert not in still_firing])
+    return chosen_baseline.preview_acceptance(db, scope.settings, scope.app)

@@ -7,6 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from aiohttp import web
 from sqlite_utils import Database
 
+from monitor.analysis import health
 from monitor.analysis.results import AlertState
 from monitor.analysis.snapshot import Snapshot, load_snapshot
 from monitor.config import Settings
@@ -38,6 +39,10 @@ class Scope:
             return set()
         own = AnnotatorQueue(db, self.settings.labels, app, self.viewer.annotator)
         return own.still_to_label() if self.viewer.is_named else own.leased(in_sheet=False)
+
+    @property
+    def status(self) -> health.Status:
+        return health.status(self.snapshot, self.app)
 
     @property
     def states(self) -> list[AlertState]:
