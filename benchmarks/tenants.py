@@ -115,9 +115,7 @@ def main():
     )
     parser.add_argument("--months", type=int, default=200, help="for each kind of tenants")
     parser.add_argument("--runs", type=int, default=101, help="for each delay")
-    parser.add_argument(
-        "--hours", type=int, default=6, help="of steps to time, of which the first is left out"
-    )
+    parser.add_argument("--hours", type=int, default=6, help="of steps to time, after the first")
     arguments = parser.parse_args()
     kinds = {"all at 0.90": {}, "from 0.60 to 0.98": {"lowest": 0.6}}
     for title, options in kinds.items() if arguments.runs else ():
@@ -131,9 +129,7 @@ def main():
         print(f"a step of {events_a_step} events: {before:.0f} ms, then {after:.0f} ms: {ratio}", flush=True)
     for title, options in kinds.items() if arguments.months else ():
         tenant, anything = np.mean([healthy_month(n, **options) for n in range(arguments.months)], axis=0)
-        print(
-            f"{title}: a tenant paged in {tenant:.1%} of months, and anything in {anything:.1%}", flush=True
-        )
+        print(f"{title}: a tenant paged in {tenant:.1%} of months, anything in {anything:.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ Status = Literal["falling", "unknown", "steady"]
 FormatTime = Callable[[float], str]
 
 _RECOVERING = 0.5  # Under this much evidence, an alert that fires is on its way to resolving.
+_DEGRADED = "RagJudgeDegraded"
 _MOST_NAMED = 3
 _CAUSES = {
     "retrieval": "The likelier cause is retrieval.",
@@ -72,7 +73,8 @@ def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: F
         details = [*(f"Also, {each}." for each in doubts[1:]), *details]
         details += [f"When last measured, {level}."] if level else []
     else:
-        headline = f"{app} is steady{' again' if last else ''}: {level or 'nothing has fallen'}."
+        again = "" if not last else " at a new normal" if last.ending == "decided" else " again"
+        headline = f"{app} is steady{again}: {level or 'nothing has fallen'}."
         details.append(_grounds(snapshot, app, states))
     return Health(found, headline, " ".join(details), lacks, last.id if last else None)
 
@@ -98,8 +100,10 @@ def _doubts(snapshot: Snapshot, app: str, when: FormatTime) -> Iterator[str]:
         yield "it has no baseline yet"
     elif not scored:
         yield "its answers have too few scores"
-    if any(each.firing and each.name == "RagJudgeDegraded" for each in states):
-        yield "its judge has degraded"
+    falls = (each for each in snapshot.alerts if each.app == app and ALERT_TYPES[each.name].shows_a_fall)
+    last = max(falls, key=lambda each: each.ended_at or math.inf, default=None)
+    if last and last.ending == "lapsed" and (last.ended_at or 0.0) >= _window_start(snapshot, app):
+        yield "its last fall could not be followed to a recovery"
 
 
 def _level(snapshot: Snapshot, app: str) -> str | None:
@@ -107,14 +111,13 @@ def _level(snapshot: Snapshot, app: str) -> str | None:
     whole = [
         e for e in snapshot.estimates if (e.app, e.window, e.segment) == (app, snapshot.default_window, "")
     ]
-    weakest = min((e for e in whole if e.value is not None), key=lambda e: e.value or 0.0, default=None)
+    scored = (each for each in whole if each.value is not None and not each.segment)
+    weakest = min(scored, key=lambda each: each.value or 0.0, default=None)
     if not weakest:
         return None
     name = weakest.dimension.replace("_", " ")
     if weakest.basis == "none":
-        return (
-            f"its lowest mean score is {weakest.value:.2f}, in {name}, which only labels can turn into a rate"
-        )
+        return f"its lowest mean score is {weakest.value:.2f}, in {name}, with too few labels for a rate"
     bounds = f"{weakest.low:.0%} to {weakest.high:.0%}"
     basis = "" if weakest.basis == "live" else f"; {BASIS_NAMES[weakest.basis].lower()}"
     return f"its lowest rate is {weakest.value:.0%} good ({bounds}{basis}), in {name}"
@@ -122,9 +125,13 @@ def _level(snapshot: Snapshot, app: str) -> str | None:
 
 def _recent(snapshot: Snapshot, app: str, incidents: Sequence[Explained]) -> Explained | None:
     """The last incident to end within the longest window."""
-    since = min((each.period[0] for each in snapshot.estimates if each.app == app), default=0.0)
+    since = _window_start(snapshot, app)
     ended = (each for each in incidents if each.ended_at is not None and each.ended_at >= since)
     return max(ended, key=lambda each: each.ended_at or 0.0, default=None)
+
+
+def _window_start(snapshot: Snapshot, app: str) -> float:
+    return min((each.period[0] for each in snapshot.estimates if each.app == app), default=0.0)
 
 
 def what_fell(incident: Incident, quoted: Callable[[str], str] = str) -> str:

@@ -33,7 +33,7 @@ class AnalysisSettings(Section):
     """Labels that an interval needs, and a page that rests on labels. Coverage is measured from 50 up."""
 
     segment_by: tuple[str, ...] = Field(default=(), examples=[["tenant", "language"]])
-    """Metadata keys whose values are watched for collapse, and get estimates. The values appear in /metrics."""
+    """Metadata keys whose values are watched for collapse and get estimates. These appear in /metrics."""
 
     max_segments: int = Field(default=10, ge=0)
     """Values with estimates, for `variant` and each such key. Those with traffic now get the places."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from monitor.analysis.health import health, status
-from monitor.analysis.results import AlertState
+from monitor.analysis.results import Alert, AlertState
 from monitor.analysis.unwatched import after_failure
 from monitor.times import DAY, clock, iso
 from tests.analysis.world import World, at
@@ -29,7 +29,7 @@ def test_a_poor_level_is_said_and_old_events_tell_nothing_of_today(world, db_pat
     with pages_alone(db_path, **SECTIONS) as client:
         for days, state, words in (
             (0, "steady", "is steady"),
-            (90, "unknown", "newest analysed event is from"),
+            (90, "unknown", "newest analysed event"),
         ):
             monkeypatch.setattr(clock, "now", lambda days=days: at(3) + days * DAY)
             line = client.get("/").page.find(id="health")
@@ -47,13 +47,16 @@ def test_whatever_would_hide_a_fall_makes_the_status_unknown(world):
         state = AlertState(name=name, app="default", measure=measure, firing=True)
         return {"alert_states": (*snapshot.alert_states, state)}
 
+    times = {"started_at": at(1), "ended_at": at(2), "ending": "lapsed"}
+    lapsed = Alert(id=1, name="RagJudgeScoreDropped", app="default", measure="judge_mean", **times)
     unarmed = tuple(replace(e, waiting_for="scores") if e.dimension else e for e in snapshot.alert_states)
     for change, why in (
         ({"unwatched": after_failure("default", ValueError())}, "its analysis failed"),
         ({"rescoring": (object(),)}, "its judge is being changed"),
         ({"alert_states": unarmed}, "too few scores"),
         (firing("RagIngestSilent", "silent_seconds"), "no records arrive"),
-        (firing("RagJudgeDegraded", "judge_auroc"), "its judge has degraded"),
+        (firing("RagJudgeDegraded", "judge_auroc"), "the judge has degraded"),
+        ({"alerts": (lapsed,)}, "could not be followed"),
     ):
         found = health(replace(snapshot, **change), "default", [], iso)
         assert (found.status, why in found.headline) == ("unknown", True)
