@@ -81,17 +81,14 @@ def delay(run, **options):
     events, members = traffic(rng, 24, falls_at=falls_at, **options)
     found = pages(events.times, members, events.scores[:, FAITHFULNESS], COLLAPSED.rules[0])
     named = [turn.step + STEP for turn in found if turn.member == 0 and turn.step + STEP > falls_at]
-    return (
-        np.sum((members == 0) & (events.times >= falls_at) & (events.times < named[0])) if named else np.inf
-    )
+    own = events.times[members == 0]
+    return np.sum((own >= falls_at) & (own < named[0])) if named else np.inf
 
 
 def step_costs(hours, events_a_step):
     """The mean CPU seconds of a step, without the tenants' watch and with it. The two engines take turns."""
-    settings, rng = (
-        Settings.model_validate({"analysis": {"segment_by": ["tenant"]}}),
-        np.random.default_rng(2),
-    )
+    settings = Settings.model_validate({"analysis": {"segment_by": ["tenant"]}})
+    rng = np.random.default_rng(2)
     costs = np.zeros((hours * HOUR // STEP, 2))
     with TemporaryDirectory() as folder, ExitStack() as stack:
         stores = [stack.enter_context(closing(open_database(Path(folder, n), create=True))) for n in "ab"]

@@ -18,11 +18,11 @@ route:
     - receiver: webhook
 
 inhibit_rules:
-  # Scores of records that are misread say nothing of quality. RagRetrievalFailing is left out on
-  # purpose: a retriever that is down can look like a broken mapping.
+  # A broken mapping changes the mix of what is scored, which explains these warnings. It silences no
+  # page: misread records never count against quality, and a retriever that is down looks the same.
   - source_matchers: [alertname="RagMappingBroken"]
     target_matchers:
-      - alertname=~"Rag(QualityRegressed|QualityCollapsed|JudgeScoreDropped|BottomDecileDropped|RefusalsRose|QueryDrift|GoldStale|JudgeDegraded)"
+      - alertname=~"Rag(JudgeScoreDropped|BottomDecileDropped|RefusalsRose|QueryDrift|GoldStale|JudgeDegraded)"
     equal: [app]
   - source_matchers: [alertname="RagIngestStalled"]
     target_matchers: [alertname="RagIngestLagging"]

@@ -11,13 +11,14 @@ from monitor.analysis.results import AlertState
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.wording import BASIS_NAMES
 from monitor.config.alert_types import ALERT_TYPES, COLLAPSED
-from monitor.times import DAY, clock, iso
+from monitor.times import DAY, MINUTE, clock, iso
 
 Status = Literal["falling", "unknown", "steady"]
 FormatTime = Callable[[float], str]
 
 _RECOVERING = 0.5  # Under this much evidence, an alert that fires is on its way to resolving.
 _DEGRADED = "RagJudgeDegraded"
+_LONGEST_WAIT = 15 * MINUTE
 _MOST_NAMED = 3
 _CAUSES = {
     "retrieval": "The likelier cause is retrieval.",
@@ -64,10 +65,8 @@ def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: F
     if last:
         how = _ENDINGS[last.ending or "recovered"]
         ended = last.ended_at if last.ending == "decided" else last.fall_ended_at or last.ended_at
-        details += [
-            f"Earlier, {what_fell(last)} at {when(last.began_at)}, and {how} {when(ended or 0)}.",
-            blame(last),
-        ]
+        fell = f"{what_fell(last)} at {when(last.began_at)}"
+        details += [f"Earlier, {fell}, and {how} {when(ended or 0)}.", blame(last)]
     if found == "unknown":
         headline = f"It is not known how {app} is doing: {doubts[0]}."
         details = [*(f"Also, {each}." for each in doubts[1:]), *details]
@@ -89,9 +88,10 @@ def _doubts(snapshot: Snapshot, app: str, when: FormatTime) -> Iterator[str]:
     quiet = max([DAY, *(each.baseline or 0 for each in states if each.name == "RagIngestSilent")])
     if (newest := snapshot.analysed_to.get(app, math.inf)) < clock.now() - quiet:
         yield f"its newest analysed event is from {when(newest)}"
-    yield from (
-        e.headline.lower() for s in states if s.firing and (e := ALERT_TYPES[s.name]).kind == "ingest"
-    )
+    if (snapshot.waiting_since or math.inf) < clock.now() - _LONGEST_WAIT:
+        yield f"events have waited for the judges since {when(snapshot.waiting_since or 0)}"
+    firing = [ALERT_TYPES[each.name] for each in states if each.firing]
+    yield from (each.headline.lower() for each in firing if each.kind == "ingest" or each.name == _DEGRADED)
     watched = {e.dimension for e in states if e.armed and e.name == COLLAPSED.name and not e.segment}
     scored = watched - {None} - {each.dimension for each in unwatched if each.reason == "no_scores"}
     if snapshot.rescoring:
@@ -108,9 +108,7 @@ def _doubts(snapshot: Snapshot, app: str, when: FormatTime) -> Iterator[str]:
 
 def _level(snapshot: Snapshot, app: str) -> str | None:
     """That of the weakest dimension, as a baseline may itself be poor."""
-    whole = [
-        e for e in snapshot.estimates if (e.app, e.window, e.segment) == (app, snapshot.default_window, "")
-    ]
+    whole = (e for e in snapshot.estimates if (e.app, e.window) == (app, snapshot.default_window))
     scored = (each for each in whole if each.value is not None and not each.segment)
     weakest = min(scored, key=lambda each: each.value or 0.0, default=None)
     if not weakest:

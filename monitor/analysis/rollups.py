@@ -194,9 +194,8 @@ class Rollups:
         numbers = np.repeat(np.arange(len(members)), [len(each) for each in members.values()])
         groups, tallies = numbers * len(starts) + steps[listed], {}
         for series, (weights, values, shares, unwatched) in columns.items():
-            distinct = ((weights > 0) & ~np.isnan(values) & ~unwatched & (marks[:, 0] == 0)) / (
-                1 + marks[:, 1]
-            )
+            hidden = (weights == 0) | np.isnan(values) | unwatched | (marks[:, 0] > 0)
+            distinct = ~hidden / (1 + marks[:, 1])
             self.watched[series] = Watched(distinct, distinct * np.nan_to_num(1 - values))
             counted = weights[listed] > 0
             kept = listed[counted]

@@ -43,9 +43,8 @@ def learn(step: Step) -> bool:
     read: dict[object, tuple[list[Row], Mapping[str, Watched]]] = {}
     for series in due if keys else ():
         if (periods := tuple(step.keeper.periods_of(series))) not in read:
-            seqs = [
-                s for p in periods[::-1] for s in browsing.latest_seqs(step.db, step.app, p, _MOST_REREAD)
-            ]
+            latest = partial(browsing.latest_seqs, step.db, step.app, limit=_MOST_REREAD)
+            seqs = [seq for period in reversed(periods) for seq in latest(period)]
             rows = [row for row in rollups.rows_of(step.db, seqs[:_MOST_REREAD]) if row.refusal is not None]
             unsaved = Rollups(step.db, step.settings.analysis, step.app, state)
             unsaved.add_events(rows, [()] * len(rows), RepeatFinder(step.settings.analysis.round_seconds), {})

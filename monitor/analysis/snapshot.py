@@ -16,7 +16,7 @@ from monitor.events.event import DEFAULT_APP
 from monitor.labels.health import LabelHealth
 from monitor.store import judges
 from monitor.store.analysis import alerts, drift, results, rollups
-from monitor.store.intake import apps, counts
+from monitor.store.intake import apps, counts, queue
 from monitor.times import clock
 
 _ALERTS_SHOWN = 500
@@ -42,6 +42,7 @@ class Snapshot:
     unwatched: tuple[Unwatched, ...] = ()
     rescoring: tuple[judges.Progress, ...] = ()
     analysed_to: Mapping[str, float] = field(default_factory=dict)  # The time of each app's newest event.
+    waiting_since: float | None = None  # When the oldest event that waits for the judges arrived.
     default_window: str = ""  # The longest, which is the likeliest to have labels.
 
     @property
@@ -102,6 +103,7 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
             alerts=history,
             rescoring=tuple(judges.rescorings(db)),
             analysed_to={each.app: rollups.cursor(db, each.app).time for each in baselines},
+            waiting_since=queue.depth(db).first_arrival,
             # The daemon may have had other settings than this reader.
             default_window=max({each.window for each in found} or settings.analysis.windows, key=seconds),
         )

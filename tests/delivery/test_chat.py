@@ -190,3 +190,11 @@ def test_a_question_is_quoted_only_where_that_is_allowed(story, db, quote):
     story.diagnose(kind="topic", key="topic", value=None, seqs=(tuple(seqs), ()))
     (text,) = story.posts()
     assert ("`Is my divorce final?`" in text, "divorce" in text) == (quote, quote)
+
+
+def test_each_tenants_collapse_is_posted_and_so_is_the_apps_later_one(story):
+    for segment in ("tenant=acme", "tenant=bolt", ""):
+        story.start(COLLAPSED, segment=segment)
+        (post,) = story.posts() or story.posts(after=120)
+        assert (f"fell in `{segment.replace('=', ' ')}`" if segment else "faithfulness fell at") in post
+        story.now += DAY

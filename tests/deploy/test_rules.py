@@ -24,6 +24,7 @@ RULES = {
     if "alert" in rule
 }
 CASES = DEPLOY / "prometheus" / "alerts_test.yml"
+PAGES = sorted(name for name in DAEMON_ALERTS if RULES[name]["labels"]["severity"] == "critical")
 
 
 def promtool(*arguments):
@@ -85,21 +86,20 @@ def names_sent(messages, app=None):
     return {labels["alertname"] for labels in alerts if labels.get("app") == app}
 
 
-def test_a_broken_mapping_silences_its_own_apps_quality_alerts_but_not_retrieval(sent):
+def test_a_broken_mapping_silences_its_own_apps_warnings_on_quality_but_no_page(sent):
     assert names_sent(sent["webhook"], "misread") == {
         "RagMappingBroken",
         "RagIngestSilent",
-        "RagRetrievalFailing",
+        *PAGES,
     }
     assert names_sent(sent["webhook"], "sound") == set(DAEMON_ALERTS) - {"RagMappingBroken"}
 
 
 def test_critical_alerts_alone_page_with_one_incident_an_app(sent):
     incidents = {each["dedup_key"]: each["payload"]["custom_details"]["firing"] for each in sent["pagerduty"]}
-    assert sorted(sorted(re.findall(r"alertname = (\w+)", text)) for text in incidents.values()) == [
-        ["RagQualityCollapsed", "RagQualityRegressed", "RagRetrievalFailing"],
-        ["RagRetrievalFailing"],
-    ]
+    assert (
+        sorted(sorted(re.findall(r"alertname = (\w+)", text)) for text in incidents.values()) == [PAGES] * 2
+    )
 
 
 def test_the_watchdog_goes_to_the_dead_mans_switch_alone(sent):

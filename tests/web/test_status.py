@@ -52,6 +52,7 @@ def test_whatever_would_hide_a_fall_makes_the_status_unknown(world):
     unarmed = tuple(replace(e, waiting_for="scores") if e.dimension else e for e in snapshot.alert_states)
     for change, why in (
         ({"unwatched": after_failure("default", ValueError())}, "its analysis failed"),
+        ({"waiting_since": at(2)}, "events have waited"),
         ({"rescoring": (object(),)}, "its judge is being changed"),
         ({"alert_states": unarmed}, "too few scores"),
         (firing("RagIngestSilent", "silent_seconds"), "no records arrive"),

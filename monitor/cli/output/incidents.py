@@ -20,10 +20,7 @@ def health_summary(snapshot: Snapshot, incidents: Sequence[Explained]) -> Render
     for app in sorted({each.app for each in snapshot.baselines} | {each.app for each in incidents}):
         own = [each for each in incidents if each.app == app]
         found = health(snapshot, app, own, iso)
-        lines += [
-            Text(found.headline, _STYLES[found.status]),
-            *([Text(found.details)] if found.details else []),
-        ]
+        lines += [Text(found.headline, _STYLES[found.status]), Text(found.details)]
         if found.lacks:
             lines.append(Text(f"It still lacks {'; and '.join(found.lacks)}."))
         lines += [Text(f"  {_line(each)}", "dim") for each in own[-_EARLIER:]]
