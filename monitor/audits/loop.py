@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import CollectorRegistry
 from sqlite_utils import Database
@@ -112,7 +113,7 @@ class Auditor:
         try:
             await store.run(assessments.retire_criteria, settings.own_dimensions)
             budget = SpendingCap(settings.evaluators, store, self._metrics, self._clock)
-            sample = await store.run(AuditSample, settings.evaluators, self._clock())
+            sample = await store.run(AuditSample, settings, self._clock())
             steps = await store.run(assessments.load_steps)
             async with open_evaluators(settings.evaluators.names, settings, steps, budget) as loaded:
                 await store.run(assessments.save_steps, steps)
@@ -167,7 +168,9 @@ class _AuditRun:
                 return True
             if more_to_come or not (gold_has_room and await self._take_gold(room)):
                 more = await self.store.run(self.sample.draw, spent, now, more_to_come=more_to_come)
-                if seqs := await self.store.run(assessment_queue.oldest, room):
+                # If the caps end before a log's sample does, its last days matter most to the estimates.
+                batches = partial(assessment_queue.next_batch, newest_first=not more_to_come)
+                if seqs := await self.store.run(batches, room):
                     await self._assess(seqs)
                     more = True
                 elif gold_has_room or not more_to_come:

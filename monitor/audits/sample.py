@@ -5,7 +5,7 @@ from dataclasses import asdict
 from sqlite_utils import Database
 
 from monitor.audits.budget import AuditPace
-from monitor.config.evaluators import EvaluatorSettings
+from monitor.config import Settings, seconds
 from monitor.evaluators.catalogue import usual_calls
 from monitor.evaluators.llm.replies import Usage
 from monitor.stats.draws import keyed_draws
@@ -24,10 +24,10 @@ class AuditSample:
 
     An event that was drawn for labelling is always taken, so its weight is 1."""
 
-    def __init__(self, db: Database, settings: EvaluatorSettings, now: float) -> None:
-        self._settings = settings
+    def __init__(self, db: Database, settings: Settings, now: float) -> None:
+        self._settings, self._max_wait = settings.evaluators, seconds(settings.labels.max_wait)
         self.key = state.secret(db, _KEY_NAME)
-        self._names = sorted(settings.names)
+        self._names = sorted(self._settings.names)
         stored = state.get(db, _STATE)
         self._cursor = stored["cursor"] if stored else 0
         if stored and stored["names"] == self._names:
@@ -45,7 +45,7 @@ class AuditSample:
         events = assessment_queue.traffic(db, self._cursor, last, _EVENTS_AT_ONCE)
         unseen = assessment_queue.count_traffic(db, self._cursor, last)
         last = events[-1][0] if unseen > len(events) else last
-        for_labels = assessment_queue.awaiting_labels(db, self._since, last)
+        for_labels = assessment_queue.awaiting_labels(db, self._since, last, self._max_wait)
         if not events and not for_labels:
             self._cursor = last
             return False

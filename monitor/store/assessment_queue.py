@@ -36,16 +36,21 @@ def gold(db: Database, after: int, last: int, limit: int) -> list[int]:
     return [seq for (seq,) in rows]
 
 
-def awaiting_labels(db: Database, drawn_after: float, last: int) -> list[int]:
-    """Returns the events drawn for labelling that are neither assessed nor queued with probability 1."""
+def awaiting_labels(db: Database, drawn_after: float, last: int, max_wait: float) -> list[int]:
+    """Returns the events drawn for labelling that are neither assessed nor queued with probability 1.
+
+    Those of an old log that have left the queue unlabelled are not worth a call."""
     rows = db.execute(
         """
         SELECT seq FROM label_requests AS r WHERE drawn_at >= ? AND seq <= ?
         AND NOT EXISTS (SELECT 1 FROM assessments WHERE seq = r.seq AND probability IS NOT NULL)
         AND NOT EXISTS (SELECT 1 FROM assessment_queue WHERE seq = r.seq AND probability = 1)
-        AND EXISTS (SELECT 1 FROM texts WHERE seq = r.seq)
+        AND EXISTS (
+            SELECT 1 FROM texts CROSS JOIN events AS e USING (seq) WHERE seq = r.seq AND (
+                timestamp >= (SELECT max(timestamp) FROM events WHERE app = e.app AND kind = 'traffic') - ?
+                OR EXISTS (SELECT 1 FROM labels WHERE (app, event_id, kind) = (e.app, e.id, e.kind))))
         """,
-        [drawn_after, last],
+        [drawn_after, last, max_wait],
     )
     return [seq for (seq,) in rows]
 
@@ -57,8 +62,9 @@ def add(db: Database, seqs: Iterable[int], probability: float) -> None:
     )
 
 
-def oldest(db: Database, limit: int) -> list[int]:
-    return [seq for (seq,) in db.execute("SELECT seq FROM assessment_queue ORDER BY seq LIMIT ?", [limit])]
+def next_batch(db: Database, limit: int, *, newest_first: bool) -> list[int]:
+    sql = f"SELECT seq FROM assessment_queue ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT ?"
+    return [seq for (seq,) in db.execute(sql, [limit])]
 
 
 def length(db: Database) -> int:

@@ -13,6 +13,7 @@ from monitor.config import Settings
 from monitor.release.gate import Criteria, gate_store
 from monitor.store.analysis import outbox
 from tests.analysis.world import FAITHFULNESS, World
+from tests.web.support import pages_alone
 
 ALERT = "RagVerdictsRegressed"
 PAGE, DROP = (ALERT, FAITHFULNESS), ("RagJudgeScoreDropped", FAITHFULNESS)
@@ -61,6 +62,9 @@ def test_fifty_verdicts_give_the_llms_own_rate_under_its_name(world, db, cli, db
         assert found.low < 0.63 < found.high < 0.75
     assert describe(found).startswith("the-llm calls ")
     assert "the-llm calls" in cli("report", "--db", db_path).stdout
+    with pages_alone(db_path, analysis={"windows": ["24h"]}) as client:
+        assert "verdicts of the-llm on traffic" in client.get("/").words
+        assert "1,000 more calls would make it" in client.get("/").words
     [gated] = gate_store(db, world.settings, Criteria(baseline=0.5, dimensions=[FAITHFULNESS]))
     assert "missing" in [each.cause for each in gated.failures]
 
@@ -90,7 +94,7 @@ def test_verdicts_narrow_a_live_interval_and_say_by_how_much(world, llm, least, 
     assert "100 more labels would make it" in llm_worth(found)
 
 
-def test_a_fall_that_only_the_llm_sees_pages_and_an_outage_does_not_end_it(world, db):
+def test_a_fall_that_only_the_llm_sees_pages_and_an_outage_does_not_end_it(world, db, db_path):
     world.ask(30)
     assert world.state(ALERT).armed
     assert not world.firing()
@@ -100,6 +104,9 @@ def test_a_fall_that_only_the_llm_sees_pages_and_an_outage_does_not_end_it(world
     assert outbox.after(db, 0)[-1].alert.model == "the-llm"
     [incident] = incidents_of(db, world.settings.analysis)
     assert (incident.confirmed, "confirmed by the-llm" in certainty(incident)) == (False, True)
+    with pages_alone(db_path, analysis={"windows": ["24h"]}) as client:
+        for path in ("/", f"/alert?name={ALERT}", f"/incident?id={incident.id}"):
+            assert "confirmed by the-llm" in client.get(path).words
 
     world.serve(5, per_hour=100)
     world.ask(3, fails=(1, 1))

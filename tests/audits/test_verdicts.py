@@ -18,7 +18,7 @@ from monitor.promotion.active import promote
 from monitor.store import label_requests, verdicts
 from monitor.store.analysis import alerts, rollups
 from monitor.store.label_requests import LabelRequest
-from monitor.times import HOUR
+from monitor.times import DAY, HOUR
 from monitor.training.datasets import LABELLED_BY, verdict_events
 from tests.audits.test_loop import START, drain, traffic
 from tests.evaluators.scripted import Raw, says, verdict
@@ -129,6 +129,15 @@ async def test_a_judge_learns_from_half_of_the_verdicts_which_then_leave_its_est
     assert rows[0].metadata == {LABELLED_BY: "judge", "unsupported_spans": [[9, 16]]}
     promote(db, candidate(trained_on=rows), Settings())
     assert len(rollups.scores_of(db, seqs, ANSWER_FAITHFULNESS, "new")) == 40 - len(rows)
+
+
+async def test_a_long_logs_old_label_requests_leave_calls_for_its_last_days(server, db, db_path):
+    old, new = traffic(db, 60, at=START, name="old"), traffic(db, 5, at=START + 20 * DAY, name="new")
+    label_requests.save_draws(db, [LabelRequest(seq, 1, 0.5, 1) for seq in old + new], START)
+    server.answer = lambda _: verdict()
+    await drain(server.settings(db_path, use=["verdict"], daily_calls=30))
+    assert verdicts.of_events(db, new).keys() == set(new)
+    assert db["assessment_queue"].count < 20  # And not every request.
 
 
 @pytest.mark.slow

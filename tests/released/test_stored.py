@@ -19,6 +19,7 @@ from monitor.config import Settings, load_settings
 from monitor.evaluators.llm.replies import Usage
 from monitor.judges.text.identifiers import VERSION_SUFFIX
 from monitor.metrics.evaluators import EvaluatorMetrics
+from monitor.metrics.status import LiveStatus
 from monitor.pipeline.admission import Admission
 from monitor.pipeline.worker_messages import VERSION, decode, encode
 from monitor.sources.kafka_topics import existing
@@ -275,9 +276,11 @@ async def test_second_opinions_keep_their_spending_and_pace(released, monkeypatc
         stored = await store.run(state.get, "evaluators.sample")
         now = stored["pace"]["at"]
         day = (await store.run(state.get, "evaluators.spent"))[0] * DAY
-        cap = SpendingCap(settings, store, EvaluatorMetrics(settings, CollectorRegistry()), lambda: day)
+        cap = SpendingCap(
+            settings, store, EvaluatorMetrics(settings, CollectorRegistry(), LiveStatus()), lambda: day
+        )
         assert await cap.spent() == Usage(calls=120, input_tokens=12_950, output_tokens=4_408)
-        assert (await store.run(AuditSample, settings, now)).pace.tokens == pytest.approx(120)
+        assert (await store.run(AuditSample, load_settings(), now)).pace.tokens == pytest.approx(120)
 
 
 def test_the_scores_topic_is_written_with_the_values_that_the_release_wrote(release):
