@@ -87,7 +87,9 @@ class Langfuse(ScoreDestination):
         return msgspec.json.encode(bodies if self._takes_lists else bodies[0]) if bodies else None
 
     def check_reply(self, status: int, reply: bytes) -> None:
-        if status == HTTPStatus.BAD_REQUEST and self._takes_lists:
+        if status == HTTPStatus.BAD_REQUEST:
+            if not self._takes_lists:  # Sent again, this one score would hold up all the others.
+                raise RejectedError("scores were rejected: HTTP 400 Bad Request")
             raise DeliveryError(
                 "HTTP 400 Bad Request: an older Langfuse needs delivery.langfuse_lists = false"
             )

@@ -73,6 +73,12 @@ def test_an_older_langfuse_is_named_and_then_gets_what_waited(send):
     assert [each.json["traceId"] for each in langfuse.taken] == [TRACE] * 3
 
 
+def test_a_score_that_an_older_langfuse_rejects_does_not_hold_up_the_next(send):
+    with receiver(Reply(400)) as langfuse:
+        send([record(1, trace_id=TRACE)], delivery={"langfuse_lists": False}, langfuse=langfuse.url)
+    assert len(langfuse.taken) == 2
+
+
 def test_a_page_that_is_not_langfuse_loses_nothing(send, db):
     with (
         receiver(usual=Reply(200, b"<html>Sign in")) as proxy,
