@@ -11,7 +11,8 @@ from monitor.config.daemon import StoreSettings
 from monitor.events.otel.spans import SpanPart
 from monitor.labels.record import record_labels
 from monitor.store import retention
-from monitor.store.analysis import drift
+from monitor.store.analysis import drift, outbox
+from monitor.store.analysis.alerts import AlertRow
 from monitor.store.database import open_database
 from monitor.store.intake import counts, queue, rejects, spans
 from monitor.store.labels import Label
@@ -50,6 +51,16 @@ def test_retention_spares_gold_labelled_rows_baselines_and_the_queue(db):
     assert ids(db, "scores") == ids(db, "embeddings") == ids(db) - {"pending"}
     assert ids(db, "texts") == {"gold", "labelled", "new", "pending"}
     assert counts.totals(db)["scored"] == 5
+
+
+def test_the_outbox_keeps_only_alerts_that_are_open_or_ended_within_a_day(db):
+    for number, ended_at in ((1, None), (2, 10 * DAY), (3, DAY)):
+        alert = AlertRow(number, "RagQualityCollapsed", "shop", None, "", 0, 0, None, "mean_score", 0.1, 0.9)
+        outbox.add(db, alert, 0)
+        if ended_at:
+            outbox.add(db, alert._replace(ended_at=ended_at), ended_at)
+    expire(db, 10.5 * DAY)
+    assert [each.alert.id for each in outbox.after(db, 0)] == [1, 2, 2]
 
 
 def test_retention_goes_on_until_nothing_is_due(db, monkeypatch):

@@ -21,9 +21,18 @@ def add(db: Database, alert: AlertRow, changed_at: float) -> None:
     )
 
 
-def after(db: Database, position: int, limit: int = -1) -> list[AlertChange]:
+def expire(db: Database, before: float) -> None:
+    """Deletes the changes of the alerts that ended before then, whether or not anything has read them."""
+    db.execute(
+        "DELETE FROM alert_changes WHERE json_extract(alert, '$.id') IN (SELECT json_extract(alert, '$.id') "
+        "FROM alert_changes WHERE changed_at < ? AND json_extract(alert, '$.ended_at') IS NOT NULL)",
+        [before],
+    )
+
+
+def after(db: Database, position: int) -> list[AlertChange]:
     rows = db.execute(
-        "SELECT position, changed_at, alert FROM alert_changes WHERE position > ? ORDER BY position LIMIT ?",
-        [position, limit],
+        "SELECT position, changed_at, alert FROM alert_changes WHERE position > ? ORDER BY position",
+        [position],
     )
     return [AlertChange(number, time, AlertRow(**json.loads(alert))) for number, time, alert in rows]
