@@ -9,7 +9,7 @@ from monitor.events.event import DEFAULT_APP, Event, Rejection
 
 # A read waits this long for records, so that the daemon notices soon when it should stop.
 POLL_SECONDS = 0.2
-CHUNK_BYTES = 32_000_000  # A read of a file ends here, however few records that is.
+CHUNK_BYTES = 8_000_000  # A read of a file ends here, however few records that is.
 
 Positions = Mapping[str, Mapping[str, Any]]
 

@@ -6,7 +6,7 @@ from typing import IO
 from monitor.events.files.tables import Row
 from monitor.events.values import LARGEST_HELD, BadRecordError, TooLargeError
 
-_ROWS_A_READ = 16  # Few, as a column may hold one long text for all of its rows.
+_ROWS_A_READ = 4  # Few, as a column may hold one long text for all of its rows.
 _UNPACKED_TIMES = 100  # A column past this ratio and the limit on size together is refused.
 
 

@@ -42,7 +42,7 @@ __all__ = ["Row", "can_be_followed", "is_packed", "read_events", "read_raw", "re
 
 STDIN = "-"
 
-_LINES_SNIFFED, _BLANK_LINES_SNIFFED = 8, 10_000
+_LINES_SNIFFED, _BLANK_LINES_SNIFFED, _BYTES_SNIFFED = 8, 10_000, 8_000_000
 _LIMIT = f"{LARGEST_HELD // 10**6} MB"
 _TOO_LARGE_TO_UNPACK = (
     f"it must be read whole, and holds over {_LIMIT} or {MOST_VALUES:,} values: unpack it first"
@@ -186,7 +186,7 @@ def _top(lines: Iterator[bytes]) -> list[bytes]:
     for line in islice(lines, _BLANK_LINES_SNIFFED):
         top.append(line)
         filled, size = filled + (not line.isspace()), size + len(line)
-        if filled == _LINES_SNIFFED or (filled > 1 and size > LARGEST_HELD):
+        if filled == _LINES_SNIFFED or (filled > 1 and size > _BYTES_SNIFFED):
             break
     return top
 

@@ -15,6 +15,7 @@ SELECT app, version || '+n', asked_start, asked_end, start, end, complete
 FROM drift_baselines WHERE (app, version) IN unchanged;
 UPDATE drift_baseline_queries SET version = version || '+n' WHERE (app, version) IN unchanged;
 DELETE FROM drift_baselines WHERE (app, version) IN unchanged;
-UPDATE embeddings SET version = version || '+n'
+-- Without OR ROLLBACK, SQLite keeps a copy of every changed page in memory, to undo this one statement.
+UPDATE OR ROLLBACK embeddings SET version = version || '+n'
 WHERE ((SELECT app FROM events WHERE seq = embeddings.seq), version) IN unchanged;
 DROP TABLE unchanged;
