@@ -3,7 +3,7 @@
 An option whose value is called such as `source__url` overrides that setting, and the command never sees it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -16,6 +16,7 @@ import click
 from monitor.config import Settings, load_settings, seconds
 from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError
+from monitor.private_files import create_private
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -115,11 +116,11 @@ class Store:
     def db(self) -> "Database":
         return self.open()
 
-    def open(self, *, create: bool = False) -> "Database":
+    def open(self, *, create: bool = False, migrate: bool = True) -> "Database":
         """A connection that is closed when the command ends."""
         from monitor.store.database import open_database
 
-        database = open_database(self.settings.store.path, create=create)
+        database = open_database(self.settings.store.path, create=create, migrate=migrate)
         return click.get_current_context().with_resource(closing(database))
 
     def app(self, name: str | None) -> str:
@@ -168,10 +169,13 @@ def check_output(output: Path, *inputs: Path | None) -> None:
         raise InputError(f"{output} is read by this command: name another file to write")
 
 
-def write_output(file: Path, content: bytes) -> None:
+def write_output(file: Path, content: bytes | Iterable[bytes]) -> None:
     """The file - is stdout."""
-    with writing(file), click.open_file(file, "wb") as output:
-        output.write(content)
+    with writing(file):
+        if str(file) != "-":
+            create_private(file)
+        with click.open_file(file, "wb") as output:
+            output.writelines([content] if isinstance(content, bytes) else content)
 
 
 @contextmanager

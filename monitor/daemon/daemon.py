@@ -98,7 +98,7 @@ class Daemon:
                 return stack.enter_context(closing(StoreThread(settings.store.path, name)))
 
             stack.enter_context(sole_daemon(settings.store.path))
-            with closing(open_database(settings.store.path, create=True)) as db:
+            with closing(open_database(settings.store.path, create=True, is_daemon=True)) as db:
                 assessments.retire_criteria(db, settings.own_dimensions)
                 scores.activate_given(db, settings.events.dimensions, clock.now())
                 source = self._source or open_source(settings, state.positions(db), once=control.once)

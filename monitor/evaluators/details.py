@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from monitor.errors import InputError, MonitorError
 from monitor.evaluators.contract import Assessment
 from monitor.events.event import Event
+from monitor.private_files import create_private
 
 _OPENING = b'{"cache_key": '
 _ASSESSMENT = TypeAdapter(Assessment)
@@ -24,6 +25,7 @@ class DetailsFile:
         self._known: dict[str, Assessment] = {}
         self._written: set[tuple[str, str, str]] = set()
         try:
+            create_private(path)
             with path.open("a+b") as file:
                 file.seek(0)
                 line = b"\n"

@@ -60,7 +60,7 @@ class Preview:
 async def preview(settings: Settings) -> Preview:
     stored: Positions = {}
     if settings.store.path.exists():
-        with closing(open_database(settings.store.path)) as db:
+        with closing(open_database(settings.store.path, migrate=False)) as db:
             stored = state.positions(db)
     records, backlog = await _first_records(settings, stored)
     if not records and settings.source.url != "-":  # Nothing is new, but older records show the format too.

@@ -16,11 +16,11 @@ from sqlite_utils import Database
 
 from monitor.errors import InputError
 from monitor.events.retrieved import document_names
+from monitor.private_files import OWNER_ONLY, create_private
 from monitor.store.damage import damage_report, describe_damage
 
 SCHEMA_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"RAGM")
-_OWNER_ONLY = 0o600  # The files hold users' texts. SQLite gives its side files the database's mode.
 _SIDE_FILES = ("-wal", "-shm", ".lock")
 _SMALLEST_PAGE = 512
 _BUSY_TIMEOUT_SECONDS = 30
@@ -37,15 +37,18 @@ def require_sqlite() -> None:
         )
 
 
-def open_database(path: Path, *, create: bool = False) -> Database:
-    """Opens one connection. Any thread may use it, but only one at a time."""
+def open_database(
+    path: Path, *, create: bool = False, migrate: bool = True, is_daemon: bool = False
+) -> Database:
+    """Opens one connection. Any thread may use it, but only one at a time.
+
+    Without `migrate`, an earlier release's database keeps its schema, and that release can open it."""
     require_sqlite()
     if not create and not path.is_file():
         raise InputError(f"there is no database at {path}: name yours with --db, or start `rag-monitor run`")
     try:
         if create:
-            with suppress(FileExistsError):  # Opening and closing it would drop this process's locks on it.
-                path.resolve().touch(_OWNER_ONLY, exist_ok=False)
+            create_private(path)  # SQLite gives its side files the same mode.
         connection = sqlite3.connect(
             path, timeout=_BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -63,7 +66,10 @@ def open_database(path: Path, *, create: bool = False) -> Database:
         db.execute("PRAGMA temp_store = MEMORY")
         db.execute("PRAGMA secure_delete = ON")  # Deleted text is overwritten on disk.
         db.execute(f"PRAGMA journal_size_limit = {_LARGEST_IDLE_LOG}")
-        if version < SCHEMA_VERSION:
+        if not version or (migrate and version < SCHEMA_VERSION):
+            if version and not is_daemon:
+                with sole_daemon(path, "the database must be migrated, so upgrade and restart that first"):
+                    pass  # An earlier release's daemon would fail on the new tables.
             _migrate(db, path)
     except BaseException as error:
         db.close()
@@ -75,7 +81,8 @@ def open_database(path: Path, *, create: bool = False) -> Database:
 
 def require_intact(db: Database, path: Path) -> None:
     """Reads the whole file, and raises InputError if it is damaged."""
-    (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    # In SQLite 3.40, quick_check finds NULLs that are not there in a table such as late_scores.
+    (finding,) = db.execute("PRAGMA integrity_check(1)").fetchone()
     if finding != "ok":
         raise InputError(describe_damage(str(path), finding.splitlines()[-1]))
 
@@ -110,7 +117,7 @@ def rehearsal(db: Database) -> Iterator[None]:
 
 
 @contextmanager
-def sole_daemon(database: Path) -> Iterator[None]:
+def sole_daemon(database: Path, advice: str = "stop it, or name another --db") -> Iterator[None]:
     """Holds the file lock that keeps a second `run` off this database."""
     if not database.resolve().parent.is_dir():
         raise InputError(f"cannot create {database}: its folder does not exist")
@@ -118,9 +125,7 @@ def sole_daemon(database: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"another `rag-monitor run` is using {database}: stop it, or name another --db"
-        ) from None
+        raise InputError(f"another `rag-monitor run` is using {database}: {advice}") from None
     except OSError as error:
         raise InputError(f"cannot lock {database}: {error.strerror}") from None
     try:
@@ -138,7 +143,7 @@ def back_up(db: Database, destination: Path) -> None:
     partial = destination.with_name(f"{destination.name}.{os.getpid()}.partial")
     try:
         # One read transaction, so the daemon's writes neither wait for it nor restart it.
-        partial.touch(_OWNER_ONLY)
+        create_private(partial)
         db.execute("VACUUM INTO ?", [str(partial)])
         with partial.open("rb") as copy:
             os.fsync(copy.fileno())
@@ -172,7 +177,7 @@ def _keep_private(path: Path) -> None:
     for ending in ("", *_SIDE_FILES):
         with suppress(OSError):
             if (mode := (file := Path(f"{path.resolve()}{ending}")).stat().st_mode) & 0o077:
-                file.chmod(mode & _OWNER_ONLY)
+                file.chmod(mode & OWNER_ONLY)
 
 
 def _schema_version(db: Database, path: Path) -> int:

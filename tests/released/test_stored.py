@@ -25,7 +25,7 @@ from monitor.pipeline.worker_messages import VERSION, decode, encode
 from monitor.sources.kafka_topics import existing
 from monitor.sources.source import Chunk, Record
 from monitor.store import state, texts
-from monitor.store.database import open_database
+from monitor.store.database import open_database, sole_daemon
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
 from monitor.times import DAY
@@ -164,6 +164,23 @@ def test_every_event_is_the_same_once_its_passages_are_shared(released, monkeypa
         assert all_events(db) == before
         shared = {text for each in before for text in (*(each.contexts or ()), each.instructions) if text}
         assert db["passages"].count == len(shared) > 0
+
+
+def schema_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_backup_and_a_check_leave_the_way_back_to_the_release_open(release, released, cli):
+    assert cli("backup", "copy.db").exit_code == cli("check", "--source", "log.jsonl").exit_code == 0
+    assert schema_of(released) == schema_of("copy.db") == int(release.name)
+
+
+def test_no_command_migrates_the_database_under_the_releases_daemon(release, released, cli):
+    with sole_daemon(released):
+        refused = cli("rejects", "list")
+    assert (refused.exit_code, schema_of(released)) == (2, int(release.name))
+    assert "upgrade and restart" in refused.stderr
 
 
 def test_the_database_opens_with_every_row(release, released):

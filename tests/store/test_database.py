@@ -75,6 +75,14 @@ def test_the_database_its_side_files_and_a_backup_are_for_their_owner_alone(db_p
 
 
 @pytest.mark.usefixtures("_usual_umask")
+@pytest.mark.parametrize("command", [("export",), ("gold", "export")])
+def test_a_new_file_of_texts_is_for_its_owner_alone(db, db_path, tmp_path, cli, command):
+    store_scored(db, [make_event(id="one")])
+    assert cli(*command, "texts.csv", "--db", db_path).exit_code == 0
+    assert modes(tmp_path)["texts.csv"] == 0o600
+
+
+@pytest.mark.usefixtures("_usual_umask")
 def test_another_programs_file_keeps_its_mode(db_path, tmp_path):
     with closing(sqlite3.connect(db_path)) as other:
         other.execute("CREATE TABLE notes (text)")

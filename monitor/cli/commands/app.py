@@ -5,11 +5,7 @@ import time
 
 import click
 
-from monitor.cli.options import (
-    Store,
-    json_option,
-    with_store,
-)
+from monitor.cli.options import Store, json_option, with_store
 from monitor.errors import InputError
 from monitor.times import iso
 

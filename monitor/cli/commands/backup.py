@@ -12,5 +12,5 @@ def command(store: Store, destination: Path) -> None:
     """Copy the database to DESTINATION, also while the daemon runs."""
     from monitor.store.database import back_up
 
-    back_up(store.db, destination)
+    back_up(store.open(migrate=False), destination)
     click.echo(f"Wrote {destination} ({destination.stat().st_size / 1e6:,.1f} MB).")

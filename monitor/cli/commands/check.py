@@ -39,8 +39,8 @@ def command(store: Store, notify: bool) -> None:
 
         click.echo(f"The judges would run on: {Runtime.choose(settings.judges).device.type}.")
 
-    _check_setup(store)
     _check_delivery(settings, notify=notify)
+    _check_setup(store)
     if not settings.source.url:
         click.echo("No source is set. Give --source to see how its records would be read.")
         return
@@ -69,8 +69,7 @@ def command(store: Store, notify: bool) -> None:
 
 
 def _check_setup(store: Store) -> None:
-    """Fails on what would stop `run` from starting, apart from the source."""
-    from monitor.delivery.configured import destinations
+    """Fails on what would stop `run` from starting, apart from the source and the destinations."""
     from monitor.judges.card import not_fetched
     from monitor.store.database import require_intact, require_sqlite
     from monitor.web.auth.tokens import load_tokens
@@ -79,13 +78,12 @@ def _check_setup(store: Store) -> None:
     settings = store.settings
     require_sqlite()
     load_tokens(settings.web)
-    destinations(settings)
     check_guidelines(settings)
     if missing := ", ".join(not_fetched(settings.judges)):
         click.echo(f"Not checked: {missing}, which is no folder and not downloaded. `judge fetch` tries it.")
     click.echo("The other settings are valid." if missing else "The settings are valid.")
     if (path := settings.store.path).exists():
-        require_intact(store.db, path)
+        require_intact(store.open(migrate=False), path)
         click.echo(f"The database {path} passes SQLite's check.")
 
 

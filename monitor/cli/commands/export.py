@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 import click
 
 from monitor.analysis.cases.lists import Show
-from monitor.cli.options import Store, read_time, with_store, writing
+from monitor.cli.options import Store, read_time, with_store, write_output
 from monitor.config import seconds
 from monitor.errors import InputError
 
@@ -81,8 +81,7 @@ def command(
             written += 1
             yield row
 
-    with writing(file), click.open_file(file, "wb") as output:
-        output.writelines(encode(rows(), cast("Format", form), fields))
+    write_output(file, encode(rows(), cast("Format", form), fields))
     if written < min(len(seqs), limit or len(seqs)):
         log.warning("left out %d answers, whose texts have expired or were not kept", len(seqs) - written)
     log.log(logging.INFO if written else logging.WARNING, "exported %d answers", written)

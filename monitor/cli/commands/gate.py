@@ -8,14 +8,7 @@ from typing import Any
 
 import click
 
-from monitor.cli.options import (
-    EXISTING_FILE,
-    FILE_OR_STDIN,
-    Store,
-    json_option,
-    llm_options,
-    with_store,
-)
+from monitor.cli.options import EXISTING_FILE, FILE_OR_STDIN, Store, json_option, llm_options, with_store
 
 _SHARE = click.FloatRange(0, 1)
 

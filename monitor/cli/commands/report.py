@@ -6,14 +6,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import (
-    NEW_FILE,
-    Store,
-    check_output,
-    json_option,
-    with_store,
-    write_output,
-)
+from monitor.cli.options import NEW_FILE, Store, check_output, json_option, with_store, write_output
 from monitor.config import seconds
 from monitor.times import DAY, clock
 

@@ -7,13 +7,7 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import (
-    FILE_OR_STDIN,
-    Store,
-    field_option,
-    llm_options,
-    with_settings,
-)
+from monitor.cli.options import FILE_OR_STDIN, Store, field_option, llm_options, with_settings
 
 log = logging.getLogger(__name__)
 
