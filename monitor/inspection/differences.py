@@ -43,6 +43,7 @@ class Difference:
     lower: Part
     higher: Part
     by_llm: bool = False  # The means are shares of good verdicts, and not scores.
+    rose: bool = False  # The lower part is the log's start.
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,24 +106,29 @@ def _between_variants(name: str, series: _Series, alpha: float) -> Iterator[Diff
     groups = [[pair for pair in series if pair[0].event.variant == variant] for variant, _ in common]
     pairs = [([usual], [tested]) for usual, tested in permutations(range(len(groups)), 2)]
     clearest = {
-        lower.variant: Difference(name, True, lower, higher) for lower, higher in _falls(groups, pairs, alpha)
+        lower.variant: Difference(name, True, lower, higher)
+        for lower, higher, _ in _falls(groups, pairs, alpha)
     }
     yield from clearest.values()
 
 
 def _over_time(name: str, series: _Series, alpha: float) -> Iterator[Difference]:
-    """The run of events that lies most clearly under all those before it."""
+    """The run of events that lies most clearly under all before it, or else a start that is low."""
     cuts = np.linspace(0, len(series), min(_MOST_PARTS, len(series)) + 1).astype(int)
     groups = [series[start:end] for start, end in pairwise(cuts)]
     runs = [(range(start), range(start, end)) for start, end in combinations(range(1, len(groups) + 1), 2)]
-    for lower, higher in _falls(groups, runs, alpha)[-1:]:
-        yield Difference(name, False, lower, higher)
+    starts = [(range(end, len(groups)), range(end)) for end in range(1, len(groups))]
+    found = [
+        Difference(name, False, lower, higher, rose=row >= len(runs))
+        for lower, higher, row in _falls(groups, runs + starts, alpha)
+    ]
+    yield from ([each for each in found if not each.rose] or found)[-1:]
 
 
 def _falls(
     groups: Sequence[_Series], contrasts: Sequence[tuple[Sequence[int], Sequence[int]]], alpha: float
-) -> list[tuple[Part, Part]]:
-    """The lower and the higher side of each clear contrast between these groups, the clearest last."""
+) -> list[tuple[Part, Part, int]]:
+    """The lower side, the higher side and the index of each clear contrast, the clearest last."""
     if not contrasts:
         return []
     values: Floats = np.array([value for group in groups for _, value in group])
@@ -143,5 +149,6 @@ def _falls(
         numbers = None if dated else (first.number, last.number)
         return Part(first.event.variant, period if dated else None, numbers, count, mean)
 
-    sides = [(part(contrasts[row][1]), part(contrasts[row][0])) for row in np.argsort(clear) if clear[row]]
-    return [(lower, higher) for lower, higher in sides if higher.mean - lower.mean >= _LEAST_FALL]
+    rows = [row for row in np.argsort(clear).tolist() if clear[row]]
+    sides = [(part(contrasts[row][1]), part(contrasts[row][0]), row) for row in rows]
+    return [(lower, higher, row) for lower, higher, row in sides if higher.mean - lower.mean >= _LEAST_FALL]

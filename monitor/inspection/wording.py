@@ -98,6 +98,9 @@ def _difference(found: Difference) -> str:
         where = "from event {:,} of the file to event {:,}".format(*lower.in_file)
     else:
         where = "between {} and {}".format(*map(moment, lower.period or ()))
+    if found.rose:
+        reverse = " If the file has the newest first, that is a fall." * bool(lower.in_file)
+        return f"{subject} was {lower.mean:.2f} {where}, and then rose to {higher.mean:.2f}.{reverse}"
     return f"{subject} fell from {higher.mean:.2f} to {lower.mean:.2f}, {where}."
 
 

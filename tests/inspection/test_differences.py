@@ -30,8 +30,12 @@ def test_a_fall_that_ended_is_found_where_it_was():
     assert found.lower.in_file == pytest.approx((41, 50), abs=2)
 
 
-def test_a_rise_and_a_repeated_answer_are_no_fall():
-    assert compared([0.3] * 40 + [0.9] * 40).found == []
+def test_a_log_that_starts_low_is_not_steady_as_it_may_be_newest_first():
+    (found,) = compared([0.3] * 40 + [0.9] * 40).found
+    assert (found.rose, found.lower.in_file) == (True, (1, 40))
+
+
+def test_a_repeated_answer_is_no_fall():
     assert compared([*np.linspace(0.8, 0.9, 40), *[0.1] * 40], query="The same?").found == []
 
 
