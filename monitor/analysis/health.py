@@ -78,18 +78,23 @@ def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: F
     return Health(found, headline, " ".join(details), lacks, last.id if last else None)
 
 
+def delays(snapshot: Snapshot, app: str, when: FormatTime = iso) -> Iterator[str]:
+    """Each reason why the app's figures lack events that have arrived."""
+    if any(each.app == app and each.reason == "failed" for each in snapshot.unwatched):
+        yield "its analysis failed, and is being retried"
+    if (snapshot.waiting_since or math.inf) < clock.now() - _LONGEST_WAIT:
+        yield f"events have waited for the judges since {when(snapshot.waiting_since or 0)}"
+
+
 def _doubts(snapshot: Snapshot, app: str, when: FormatTime) -> Iterator[str]:
     """Each reason why a fall of the app would not be seen now."""
     states = [each for each in snapshot.alert_states if each.app == app]
     unwatched = [each for each in snapshot.unwatched if each.app == app and not each.segment]
-    if any(each.reason == "failed" for each in unwatched):
-        yield "its analysis failed, and is being retried"
+    yield from delays(snapshot, app, when)
     # An app that is often quiet is allowed as long as its alert on silence allows.
     quiet = max([DAY, *(each.baseline or 0 for each in states if each.name == "RagIngestSilent")])
     if (newest := snapshot.analysed_to.get(app, math.inf)) < clock.now() - quiet:
         yield f"its newest analysed event is from {when(newest)}"
-    if (snapshot.waiting_since or math.inf) < clock.now() - _LONGEST_WAIT:
-        yield f"events have waited for the judges since {when(snapshot.waiting_since or 0)}"
     firing = [ALERT_TYPES[each.name] for each in states if each.firing]
     yield from (each.headline.lower() for each in firing if each.kind == "ingest" or each.name == _DEGRADED)
     watched = {e.dimension for e in states if e.armed and e.name == COLLAPSED.name and not e.segment}

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sqlite_utils import Database
 
+from monitor.analysis.health import delays
 from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Estimate
 from monitor.analysis.segments import VARIANT
 from monitor.analysis.snapshot import Snapshot, load_snapshot
@@ -232,20 +233,22 @@ def _stored_verdict(
         if each.name != "RagQualityRegressed" or criteria.baseline is None
     ]
     if estimate:
-        found += [Failure("stale", reason) for reason in _outdated(db, estimate)]
+        found += [Failure("stale", reason) for reason in _outdated(db, snapshot, estimate)]
         if usual := snapshot.baseline(app):
             found += more_refusals(dimension, estimate.refusal_rate, usual.refusal_rate, settings.margin)
     normal = stored_normal(snapshot, app, dimension)
     return verdict(app, dimension, estimate, normal, criteria, settings, found=found)
 
 
-def _outdated(db: Database, estimate: Estimate) -> Iterator[str]:
+def _outdated(db: Database, snapshot: Snapshot, estimate: Estimate) -> Iterator[str]:
     """Why a stored estimate is not that of today. An old log that was read just now is no such reason."""
     now, app = time.time(), estimate.app
     if now - max(estimate.period[1], events.last_received(db, app)) > seconds(estimate.window):
         yield f"The window ends at {iso(estimate.period[1])}. Start `rag-monitor run`, or check its source."
     if labels.gold_version(db, app) > estimate.gold_version:
         yield "There are newer labels. Gate again once `rag-monitor run` has taken them in."
+    yield from (f"The estimate is behind, as {reason}." for reason in delays(snapshot, app))
+    yield from (each.description for each in snapshot.rescoring if each.dimension == estimate.dimension)
 
 
 def stored_normal(snapshot: Snapshot, app: str, dimension: str) -> RateEstimate | None:

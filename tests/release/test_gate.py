@@ -7,7 +7,12 @@ import pytest
 
 from benchmarks.gates import gold_passes
 from dev import simulated
+from monitor.analysis.snapshot import UNWATCHED
+from monitor.analysis.unwatched import after_failure
 from monitor.errors import InputError
+from monitor.store import judges
+from monitor.store.analysis import results
+from monitor.store.database import transaction
 from monitor.testing import GateWarning, assert_quality
 from tests.analysis.world import FAITHFULNESS, World
 from tests.fakes import FakeJudges
@@ -128,6 +133,24 @@ def test_a_database_that_is_out_of_date_does_not_pass(db, db_path, gate, world):
     assert gate(*options) == []
     db.execute("UPDATE events SET received_at = timestamp")
     db.conn.commit()
+    assert gate(*options) == ["stale"]
+
+
+def test_estimates_that_stand_still_do_not_pass(db, db_path, gate, world):
+    options = ("--db", db_path, "--dimension", FAITHFULNESS, "--baseline", 0.9)
+    world.serve(1, labelled=0.5)
+    world.analyse()
+    with transaction(db):
+        judges.save_progress(db, judges.Progress("answer_relevance", simulated.VERSION))
+    assert gate(*options) == []
+    with transaction(db):
+        judges.save_progress(db, judges.Progress(FAITHFULNESS, simulated.VERSION))
+    assert gate(*options) == ["stale"]
+    with transaction(db):
+        judges.end_rescoring(db, FAITHFULNESS)
+        results.save_result(
+            db, "unwatched", "default", UNWATCHED.dump_json(after_failure("default", KeyError()))
+        )
     assert gate(*options) == ["stale"]
 
 
