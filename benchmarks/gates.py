@@ -5,6 +5,7 @@ python -m benchmarks.gates [--trials 1000] [paired] [reworded] [gold] [labelled]
 
 import argparse
 import math
+from functools import partial
 from itertools import product
 from statistics import NormalDist
 
@@ -20,7 +21,7 @@ from monitor.stats.paired import Run
 from monitor.stats.rates import Labelled, ScoreSums, labels_only_rate
 
 BEFORE, AFTER = 0.9, 0.8
-SIZES = (8, 30, 60, 100, 200, 500, 2_000)
+SIZES = (8, 30, 60, 100, 200, 500, 1_000, 2_000)
 AUROCS = (0.8, 0.9, 0.95)
 SETTINGS = AnalysisSettings()
 # How far the two runs agree: the correlation of a question's difficulty, and of the judge's error on it.
@@ -107,14 +108,14 @@ def _row(name, passes, sizes=SIZES):
 
 
 def _paired(trials):
-    cases = [
-        (f"{name}, AUROC {auroc}", likeness, {"auroc": auroc})
-        for (name, likeness), auroc in product(LIKENESS.items(), AUROCS)
-    ]
-    others = [{"shape": s, "auroc": a} for s, a in product(("calibrated", "overconfident"), AUROCS)]
-    others += [{"auroc": 0.95, "refused": 0.05}, {"auroc": 0.95, "labelled": 60}, {"labelled": SIZES[-1]}]
-    for name, likeness, options in [*cases, *((f"The second, {each}", (1.0, 0.5), each) for each in others)]:
-        _row(name, lambda size, rate, a=likeness, b=options: paired_passes(trials, size, rate, a, **b))
+    _, half, _, unrelated = LIKENESS
+    cases = [*product(["spread"], LIKENESS), *product(("calibrated", "overconfident"), (half, unrelated))]
+    for (shape, name), auroc in product(cases, AUROCS):
+        passes = partial(paired_passes, trials, likeness=LIKENESS[name], auroc=auroc, shape=shape)
+        _row(f"{name}, {shape}, AUROC {auroc}", passes)
+    for options in ({"refused": 0.05}, {"labelled": 60}, {"labelled": SIZES[-1]}):
+        passes = partial(paired_passes, trials, likeness=LIKENESS[half], auroc=0.95, **options)
+        _row(f"{half}, AUROC 0.95, {options}", passes)
 
 
 def _reworded(trials):

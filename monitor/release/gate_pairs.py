@@ -129,7 +129,7 @@ def run_paired_gate(
             confidence=verdict.confidence,
             labels=verdict.labels,
             model=model if after.seen > WEAK_JUDGE else None,
-            seen=1.0 if verdict.labels else after.seen,
+            seen=verdict.seen,
             missing={"old": int((~before.scored).sum()), "new": int((~after.scored).sum())},
             worse=_moved(pairing.new, before, after, -1, reasons),
             better=_moved(pairing.new, before, after, 1, reasons),
@@ -155,6 +155,7 @@ class Verdict:
     labels: int
     failures: tuple[Failure, ...]
     worst: float | None = None
+    seen: float = WEAK_JUDGE
 
 
 def compare_runs(
@@ -196,7 +197,7 @@ def _verdict(
     if strict and not failures and change.low < -margin:
         failures.append(Failure("strict", f"it may have fallen {beyond}"))
     failures = failures or _inconclusive(least, settings, corrected)
-    return Verdict(change, confidence, sum(labels) * corrected, tuple(failures), worst)
+    return Verdict(change, confidence, sum(labels) * corrected, tuple(failures), worst, tests[0][1].seen)
 
 
 def _unless_the_judge_objects(by_llm: Verdict, by_scores: Verdict) -> Verdict:

@@ -14,6 +14,9 @@ from monitor.stats.rates import Floats, variance_of_mean
 WEAK_JUDGE = 0.4
 FAIR_LLM = 0.6  # That of an LLM that finds 70% of bad answers, and passes 90% of good ones.
 
+# If its error is new in each run, it shows up to this much less. About so many answers then turn by chance.
+_LOST_TO_NOISE, _NOISY = 0.05, (0.12, 0.2)
+
 _PASS_MARK, _LOW_SCORES = 0.6, 0.25
 _LEAST_UNIT = 0.05
 _NO_SPREAD = 1e-12
@@ -77,7 +80,8 @@ def judged_change(old: Run, new: Run, clusters: NDArray[np.intp], *, missing_is_
             alone = run.scored & ~both
             turned[alone] = side * _turned(partners, run.scores[alone], usual).mean(axis=0)
     variance = variance_of_mean(turned, np.ones(len(turned)), clusters)
-    return Change(float(turned.mean()), variance, len(np.unique(clusters)), new.seen)
+    seen = new.seen - float(np.interp(np.mean(turned**2), _NOISY, (0, _LOST_TO_NOISE)))
+    return Change(float(turned.mean()), variance, len(np.unique(clusters)), seen)
 
 
 def _turned(old: Floats, new: Floats, usual: Floats) -> Floats:
@@ -88,7 +92,7 @@ def _turned(old: Floats, new: Floats, usual: Floats) -> Floats:
     are 0.6 and 0.2, unless the usual scores crowd together or near 1.
     """
     spread = float(usual.std())
-    highest = 1 - 10 * spread**2  # It comes down to the pass mark at a spread of 0.2.
+    highest = 1 - 8 * spread**2  # It comes down to the pass mark at a spread of 0.22.
     mark = max(_PASS_MARK, min(float(np.quantile(usual, _LOW_SCORES)), highest))
     unit = max(_LEAST_UNIT, min(spread, (1 - mark) / 2))
     moved = (np.minimum(new, mark) - np.minimum(old, mark)) / unit

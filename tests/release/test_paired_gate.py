@@ -11,7 +11,7 @@ from monitor.config.analysis import AnalysisSettings
 from monitor.events.event import DIMENSIONS, Turn
 from monitor.release.gate_pairs import compare_runs
 from monitor.release.pairing import pair_up
-from monitor.stats.paired import Run, labelled_change
+from monitor.stats.paired import Run, judged_change, labelled_change
 from monitor.testing import GateWarning, assert_quality
 from tests.evaluators.scripted import ScriptedServer, verdict
 from tests.fakes import FakeJudges, make_event
@@ -191,6 +191,14 @@ def test_the_corrected_interval_covers_the_true_change():
 def test_few_falls_of_10_points_pass_and_most_unchanged_runs_do():
     assert max(paired_passes(300, size, 0.8, (1.0, 0.5), auroc=0.8) for size in (8, 100, 500)) <= 0.1
     assert paired_passes(300, 500, 0.9, (1.0, 0.5), auroc=0.95) >= 0.9
+
+
+@pytest.mark.parametrize(("shape", "auroc"), [("calibrated", 0.9), ("overconfident", 0.8)])
+@pytest.mark.parametrize("likeness", [(1.0, 0.5), (0.0, 0.0)])
+def test_a_judge_shows_as_much_of_a_fall_as_is_assumed(shape, auroc, likeness):
+    old, new = runs(np.random.default_rng(0), 400_000, 0.8, *likeness, auroc=auroc, shape=shape)
+    change = judged_change(old, new, np.arange(400_000), missing_is_bad=True)
+    assert change.value / change.seen <= -0.1
 
 
 def test_repeats_of_one_question_count_once(gate):
