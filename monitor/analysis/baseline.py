@@ -139,6 +139,7 @@ class BaselineKeeper:
             labels=0,
             judge_mean=None if scores.empty else scores.mean,
             bottom_decile=None if scores.empty else tally.bottom_decile(total),
+            left_out=tuple(self._state.worse_variants.get(dimension, ())),
         )
         if (target := settings.target(self._app, dimension)) is not None:
             return replace(norm, rate=RateEstimate(target, target, target), source="target")
@@ -179,6 +180,8 @@ class BaselineKeeper:
     ) -> LabelArrays:
         """Those that the scores show to be worse, or these labels do, as the judge may not see it."""
         seqs, members, state = book.drawn.draw.seqs, book.drawn.members, self._state
+        assert seqs is not None
+        assert rows.seqs is not None
         new = {name: np.isin(rows.seqs, seqs[members.get(name, [])]) for name in state.new_variants}
         kept = np.ones(len(rows), dtype=np.bool_)
         norm = rows.labels[rows.returned & ~np.any([~kept, *new.values()], axis=0)]

@@ -63,7 +63,11 @@ def preview_acceptance(db: Database, settings: Settings, app: str) -> Acceptance
         new = accept_baseline(db, settings, app, "")
         still_firing = alerts.firing(db, app)
     ending = [alert for alert in firing if alert not in still_firing]
-    return Acceptance(old, new, ending, list(_levels(db, settings, app, (new.start, new.end))))
+    levels = list(_levels(db, settings, app, (new.start, new.end)))
+    for alert in (alert_of(row) for row in ending if row.segment):  # The app's levels would hide a small one.
+        name, form = ("judge's mean", ".2f") if alert.dimension else ("refusals", ".0%")
+        levels.append((f"{alert.subject}: {name}", _shown(alert.baseline, form), _shown(alert.value, form)))
+    return Acceptance(old, new, ending, levels)
 
 
 def _ends_of_falls(db: Database, settings: Settings, app: str, since: float) -> Iterator[float]:

@@ -70,7 +70,7 @@ def health(snapshot: Snapshot, app: str, incidents: Sequence[Explained], when: F
     if found == "unknown":
         headline = f"It is not known how {app} is doing: {doubts[0]}."
         details = [*(f"Also, {each}." for each in doubts[1:]), *details]
-        details += [f"When last measured, {level}."] if level else []
+        details += [f"When last measured, {level.replace(' is ', ' was ', 1)}."] if level else []
     else:
         again = "" if not last else " at a new normal" if last.ending == "decided" else " again"
         headline = f"{app} is steady{again}: {level or 'nothing has fallen'}."
@@ -204,6 +204,12 @@ def _grounds(snapshot: Snapshot, app: str, states: Sequence[AlertState]) -> str:
         if model
         else "The judges' scores show no fall. No labels confirm that."
     )
+    baseline = snapshot.baseline(app)
+    live = {each.segment for each in snapshot.estimates if each.app == app and each.events}
+    for norm in baseline.norms if baseline else ():
+        if lower := [name.replace("=", " ", 1) for name in norm.left_out if name in live]:
+            name = norm.dimension.replace("_", " ")
+            said += f" The baseline of {name} leaves out {', '.join(lower)}, which scored lower."
     if unwatched := [each.subject.replace("_", " ") for each in snapshot.unwatched if each.app == app]:
         said += (
             f" A fall would go unseen in {', '.join(unwatched[:3])}{' and more' if unwatched[3:] else ''}."

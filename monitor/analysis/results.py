@@ -181,6 +181,7 @@ class Norm:
     labels: int
     judge_mean: float | None
     bottom_decile: float | None
+    left_out: tuple[str, ...] = ()  # New variants that scored lower, and are held to the rest.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -105,8 +105,8 @@ class _KeyWatch:
         # A backfill says nothing of how a value is doing now.
         settings = self._step.settings.analysis
         members[times < self.tracks["last_at"][members] - settings.round_seconds] = -1
-        columns = (times // width * width, members, *watched)
-        return Events(*(each[watched.weights > 0] for each in columns))
+        kept = watched.weights > 0
+        return Events(times[kept] // width * width, members[kept], watched.weights[kept], watched.bad[kept])
 
     def watch(self, rows: Sequence[Row], watched: Watched) -> None:
         step, state, tracks, app = self._step, self._step.state, self.tracks, self.tracks[0]
@@ -121,7 +121,7 @@ class _KeyWatch:
         app["weight"], app["bad"] = before[0] + events.weights.sum(), before[1] + events.bad.sum()
         gone = self._firing & (tracks["last_at"] < step.now - WEEK)
         for member in np.flatnonzero(gone & (app["weight"] - tracks["seen_weight"] > _EVENTS_WITHOUT_IT)):
-            self._tell(Turn(member, step.now, False, step.now, math.nan, math.nan), "withdrawn")
+            self._tell(Turn(int(member), step.now, False, step.now, math.nan, math.nan), "withdrawn")
             for name in ("level", "weight", "bad"):
                 tracks[name][member] = 0
         self.save()

@@ -103,7 +103,7 @@ def _in_turns(events: Events) -> Iterator[tuple[NDArray[np.intp], Floats, Floats
     starts, steps = np.unique(events.steps, return_inverse=True)
     cells, in_cell = np.unique(events.members * len(starts) + steps, return_inverse=True)
     members, at = np.divmod(cells, len(starts))
-    weight, bad = (np.bincount(in_cell, each) for each in (events.weights, events.bad))
+    weight, bad = (np.bincount(in_cell, each).astype(np.float64) for each in (events.weights, events.bad))
     app_weight, app_bad = (np.bincount(steps, each).cumsum()[at] for each in (events.weights, events.bad))
     ranks = np.arange(len(cells)) - np.searchsorted(members, members)
     order = np.flatnonzero(members >= 0)

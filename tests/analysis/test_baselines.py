@@ -184,6 +184,7 @@ def test_a_worse_canary_stays_out_of_a_baseline_that_goes_on_growing(db):
     assert world.snapshot().baselines[0].norm(FAITHFULNESS).judge_mean == pytest.approx(usual)
     states = {each.segment: each for each in world.snapshot().alert_states if each.key[::2] == COLLAPSED}
     assert states["variant=new"].baseline == pytest.approx(usual)
+    assert world.snapshot().baselines[0].norm(FAITHFULNESS).left_out == ("variant=new",)
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ def test_each_tenant_has_its_own_incident_and_accepting_ends_them_for_good(world
     assert len(pages(world)) == 2
     leads = {each.lead.segment for each in incidents_of(world.db, world.settings.analysis)}
     assert leads == {"tenant=t23", "tenant=t24"}
-    cli("baseline", "accept", "--db", db_path)
+    assert f"{OF_T24}: judge's mean: 0.3" in cli("baseline", "accept", "--db", db_path).stdout
     serve(world, 6, bad)
     assert [ending for _, ending in pages(world)] == ["decided"] * 2
 
