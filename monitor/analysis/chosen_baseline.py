@@ -74,7 +74,7 @@ def _ends_of_falls(db: Database, settings: Settings, app: str, since: float) -> 
     incidents = incidents_of(db, settings.analysis, app)
     for each in explained(db, settings, [each for each in incidents if (each.ended_at or math.inf) > since]):
         if each.ending == "decided":  # It is the normal already, and what came before it is not.
-            yield max(alert.onset or each.began_at for alert in each.falls)
+            yield min(alert.onset or each.began_at for alert in each.falls)
         elif each.fall_ended_at:  # Its alerts may still fire, as labels are slow to show a recovery.
             yield each.fall_ended_at
         else:  # A milder fall goes on.

@@ -182,7 +182,7 @@ def test_repeats_are_listed_once(db, db_path):
         ("/v1/answers?variant=v1", 400, "unknown parameter variant"),
         ("/v1/labels/next?skip=1,x", 400, "bad parameter skip"),
         ("/v1/overview?window=2h", 400, "1h, 24h"),
-        ("/v1/overview?app=other", 404, "apps: default"),
+        ("/v1/overview?app=other", 404, "the database has default"),
         ("/v1/event?id=%00%ff", 404, "forgotten"),
         ("/v1/events", 405, "POST"),
     ],
