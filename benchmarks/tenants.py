@@ -1,6 +1,6 @@
 """How soon one tenant's collapse is named, how often healthy tenants page, and what watching them costs.
 
-    python -m benchmarks.tenants [--months 200] [--runs 101] [--hours 6]
+    python -m benchmarks.tenants [--months 200] [--runs 51] [--hours 3]
 
 The months and the runs feed the daemon's own detectors from memory. The cost is that of the real engine.
 """
@@ -111,8 +111,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--months", type=int, default=200, help="for each kind of tenants")
-    parser.add_argument("--runs", type=int, default=101, help="for each delay")
-    parser.add_argument("--hours", type=int, default=6, help="of steps to time, after the first")
+    parser.add_argument("--runs", type=int, default=51, help="for each delay")
+    parser.add_argument("--hours", type=int, default=3, help="of steps to time, after the first")
     arguments = parser.parse_args()
     kinds = {"all at 0.90": {}, "from 0.60 to 0.98": {"lowest": 0.6}}
     for title, options in kinds.items() if arguments.runs else ():
