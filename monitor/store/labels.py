@@ -51,11 +51,12 @@ class Vote:
 
 
 _VOTES = """
-SELECT e.seq, e.id, e.timestamp, e.variant, e.conversation_id, e.query_hash, {probability}, e.probability,
-       s.score,
+SELECT e.seq, e.id AS event_id, e.timestamp, e.variant, e.conversation_id, e.query_hash,
+       {probability} AS probability, e.probability AS scored_probability, s.score,
        EXISTS (SELECT 1 FROM trained_on AS t
-               WHERE (t.seq, t.dimension, t.judge_version) = (s.seq, s.dimension, s.judge_version)),
-       l.id, l.created_at, l.annotator, l.value, l.settles
+               WHERE (t.seq, t.dimension, t.judge_version) = (s.seq, s.dimension, s.judge_version)
+              ) AS trained_on,
+       l.id AS label_id, l.created_at AS labelled_at, l.annotator, l.value, l.settles
 FROM {events}
 CROSS JOIN gold_labels AS l ON (l.app, l.event_id, l.kind, l.dimension) = (e.app, e.id, e.kind, :dimension)
 LEFT JOIN scores AS s ON s.seq = e.seq AND s.dimension = :dimension
@@ -90,32 +91,22 @@ def votes(
         _vote(list(rows), is_reference)
         for is_reference, sql in ((True, _REFERENCE_VOTES), (False, _DRAWN_VOTES))
         if reference in (None, is_reference)
-        for _, rows in groupby(db.execute(sql, parameters), key=lambda row: row[0])
+        for _, rows in groupby(db.query(sql, parameters), key=lambda row: row["seq"])
     ]
 
 
-def _vote(rows: Sequence[Sequence[Any]], reference: bool) -> Vote:
-    seq, event_id, timestamp, variant, conversation_id, query_hash, *rest = rows[0]
-    probability, scored_probability, score, trained_on, label_id, labelled_at, *_ = rest
-    ballots = tuple((annotator, value) for *_, annotator, value, settles in rows if not settles)
-    rulings = [(annotator, value) for *_, annotator, value, settles in rows if settles]
+def _vote(rows: Sequence[dict[str, Any]], reference: bool) -> Vote:
+    """There is a row for each label. The vote takes its other fields from the first."""
+    given = [(row.pop("annotator"), row.pop("value"), row.pop("settles")) for row in rows]
+    ballots = tuple((annotator, value) for annotator, value, settles in given if not settles)
+    rulings = [(annotator, value) for annotator, value, settles in given if settles]
     return Vote(
-        seq=seq,
-        event_id=event_id,
         value=_outcome([value for _, value in ballots], [value for _, value in rulings]),
         ballots=ballots,
         settled_by=rulings[-1][0] if rulings else None,
-        timestamp=timestamp,
-        labelled_at=labelled_at,
-        label_id=label_id,
-        variant=variant,
-        conversation_id=conversation_id,
-        query_hash=query_hash,
         reference=reference,
-        probability=probability,
-        scored_probability=scored_probability,
-        score=score,
-        trained_on=bool(trained_on),
+        trained_on=bool(rows[0].pop("trained_on")),
+        **rows[0],
     )
 
 
@@ -226,7 +217,7 @@ def latest_labels(
 ) -> list[Label]:
     """This person's labels on the live event that they labelled last, of those that fit."""
     own = "gold_labels WHERE annotator = :annotator AND (:rulings OR NOT settles)"
-    rows = db.execute(
+    rows = db.query(
         f"""
         SELECT app, event_id, dimension, value, settles FROM {own} AND (app, event_id, kind) = (
             SELECT app, event_id, kind FROM {own} AND kind = 'traffic'
@@ -236,17 +227,7 @@ def latest_labels(
         """,
         {"annotator": annotator, "app": app, "event_id": event_id, "rulings": rulings},
     )
-    return [
-        Label(
-            app=app,
-            event_id=key,
-            dimension=dimension,
-            value=value,
-            annotator=annotator,
-            settles=bool(settles),
-        )
-        for app, key, dimension, value, settles in rows
-    ]
+    return [Label(annotator=annotator, settles=bool(row.pop("settles")), **row) for row in rows]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """The periods that count as normal for each app. The newest version is in force."""
 
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import astuple, dataclass, replace
 
 from sqlite_utils import Database
 
@@ -16,9 +16,6 @@ class Baseline:
     created_by: str | None = None  # None where the daemon made it.
     created_at: float
     last_alert: int  # The periods of alerts with a higher id are left out of the baseline.
-
-
-_NAMES = [field.name for field in fields(Baseline)]
 
 
 def add(db: Database, baseline: Baseline) -> Baseline:
@@ -41,8 +38,5 @@ def versions(db: Database) -> list[Baseline]:
 
 
 def _select(db: Database, clause: str, *parameters: str) -> list[Baseline]:
-    rows = (
-        dict(zip(_NAMES, row, strict=True))
-        for row in db.execute(f"SELECT * FROM baselines {clause}", parameters)
-    )
+    rows = db.query(f"SELECT * FROM baselines {clause}", parameters)
     return [replace(Baseline(**row), provisional=bool(row["provisional"])) for row in rows]

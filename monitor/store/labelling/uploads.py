@@ -1,6 +1,7 @@
 """Uploaded spreadsheets, with their labels and what each label replaced."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Literal, NamedTuple
 
 from sqlite_utils import Database
@@ -32,23 +33,10 @@ def put_labels(db: Database, number: int, status: Status, rows: Iterable[tuple[L
     db.execute("UPDATE label_uploads SET status = ? WHERE id = ?", [status, number])
     db.execute("DELETE FROM uploaded_labels WHERE upload = ?", [number])
     db.conn.executemany(
-        "INSERT INTO uploaded_labels SELECT ?, seq, ?, ?, ?, ?, ?, ?, ? FROM events "
-        "WHERE (app, id, kind) = (?, ?, 'traffic')",
-        [
-            (
-                number,
-                x.dimension,
-                x.annotator,
-                x.by_model,
-                x.picked,
-                x.settles,
-                x.value,
-                old,
-                x.app,
-                x.event_id,
-            )
-            for x, old in rows
-        ],
+        "INSERT INTO uploaded_labels "
+        "SELECT :upload, seq, :dimension, :annotator, :by_model, :picked, :settles, :value, :earlier "
+        "FROM events WHERE (app, id, kind) = (:app, :event_id, 'traffic')",
+        [asdict(label) | {"upload": number, "earlier": earlier} for label, earlier in rows],
     )
 
 
