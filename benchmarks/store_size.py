@@ -18,7 +18,7 @@ from sqlite_utils import Database
 
 from monitor.events.event import DIMENSIONS, Event
 from monitor.judges.judgement import Judgement, Score
-from monitor.store import passages, scores, texts
+from monitor.store import scores, texts
 from monitor.store.database import back_up, open_database, transaction
 from monitor.store.intake import queue
 
@@ -72,7 +72,7 @@ def main() -> None:
         closing(open_database(Path(folder, "older.db"), create=True)) as older,
         closing(open_database(Path(folder, "shared.db"), create=True)) as shared,
     ):
-        with patch.object(passages, "_SHORTEST", math.inf):  # Every text stays in its row, as in schema 2.
+        with patch.object(texts, "_SHORTEST_PASSAGE", math.inf):  # Texts stay in their rows, as in schema 2.
             older_seconds = fill(older, events)
         seconds, before = fill(shared, events), megabytes(older)
         print(f"In each event's row: {before:,.0f} MB, stored in {older_seconds:.1f} s")

@@ -1,18 +1,28 @@
-"""The texts of events, and whole events rebuilt with them."""
+"""The texts of events, and whole events rebuilt with them.
+
+Contexts and system prompts are stored once, as passages. Triggers erase one with the last event to use it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 from typing import Any
 
 from sqlite_utils import Database
 
 from monitor.events.event import Event, Turn
-from monitor.store import database, passages, state
+from monitor.store import database, state
 
 # A row's `contexts` and `extras`, decoded. Its contexts and instructions may be texts or passages' ids.
 _Parts = tuple[Sequence[Any] | None, dict[str, Any]]
 
 _SHARED_FROM = "texts.shared_from"
+_SHORTEST_PASSAGE = 64  # A shorter text takes less room in its event's row than its entries as a passage.
+# The fields of an event that a column of the same name holds as they are.
+_PLAIN_FIELDS = (
+    *("id", "app", "timestamp", "query", "answer", "variant", "trace_id", "conversation_id"),
+    *("retrieval_status", "feedback", "latency", "cost"),
+)
 
 
 def save(db: Database, events: Mapping[int, Event]) -> None:
@@ -32,7 +42,9 @@ def load_events(db: Database, seqs: Iterable[int]) -> dict[int, Event]:
             )
         )
         stored = [_decoded(row["contexts"], row["extras"]) for row in rows]
-        found = passages.load(db, map(_passages_in, stored))
+        ids = {each for parts in stored for each in _passages_in(parts) if isinstance(each, int)}
+        query = "SELECT id, text FROM passages WHERE id IN (SELECT value FROM json_each(?))"
+        found = dict(db.execute(query, [json.dumps(list(ids))]))
     return {row["seq"]: _event(row, _swapped(each, found)) for row, each in zip(rows, stored, strict=True)}
 
 
@@ -58,11 +70,28 @@ def share_older_passages(db: Database, limit: int) -> int:
 
 def _shared(db: Database, rows: Sequence[_Parts]) -> list[tuple[str | None, str]]:
     """Stores the rows' passages, and returns their columns `contexts` and `extras`."""
-    ids = passages.share(db, map(_passages_in, rows))
+    ids = _store_passages(db, rows)
     return [
         (None if contexts is None else database.json_text(contexts), database.json_text(extras))
         for contexts, extras in (_swapped(row, ids) for row in rows)
     ]
+
+
+def _store_passages(db: Database, rows: Sequence[_Parts]) -> dict[str, int]:
+    """Returns the id of each text that is now shared."""
+    texts = (text for row in rows for text in set(_passages_in(row)) if isinstance(text, str))
+    events = Counter(text for text in texts if len(text) >= _SHORTEST_PASSAGE)
+    by_digest = {sha256(text.encode()).digest()[:16]: text for text in events}
+    counted = database.insert(
+        db,
+        "INSERT INTO passage_uses (digest, events) VALUES {} "
+        "ON CONFLICT DO UPDATE SET events = events + excluded.events RETURNING digest, id, events",
+        [(digest, events[text]) for digest, text in by_digest.items()],
+    )
+    stored = [(passage, by_digest[digest], total) for digest, passage, total in counted]
+    new = [(passage, text) for passage, text, total in stored if total == events[text]]
+    database.insert(db, "INSERT INTO passages VALUES {}", new)
+    return {text: passage for passage, text, _ in stored}
 
 
 def _decoded(contexts: str | None, extras: str) -> _Parts:
@@ -100,20 +129,9 @@ def _event(row: dict[str, Any], parts: _Parts) -> Event:
     extras: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in stored}
     history = tuple(Turn(**turn) for turn in extras.pop("history", ()))
     return Event(
-        id=row["id"],
-        app=row["app"],
-        timestamp=row["timestamp"],
-        query=row["query"],
-        answer=row["answer"],
         contexts=None if contexts is None else tuple(contexts),
-        variant=row["variant"],
         metadata=json.loads(row["metadata"]),
-        trace_id=row["trace_id"],
-        conversation_id=row["conversation_id"],
-        retrieval_status=row["retrieval_status"],
-        feedback=row["feedback"],
-        latency=row["latency"],
-        cost=row["cost"],
         history=history,
+        **{name: row[name] for name in _PLAIN_FIELDS},
         **extras,
     )

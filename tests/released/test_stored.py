@@ -153,7 +153,7 @@ def all_events(db):
 
 
 def test_every_event_is_the_same_once_its_passages_are_shared(released, monkeypatch):
-    monkeypatch.setattr("monitor.store.passages._SHORTEST", 1)
+    monkeypatch.setattr("monitor.store.texts._SHORTEST_PASSAGE", 1)
     with closing(sqlite3.connect(released)) as untouched:
         contexts = [json.loads(each or "null") for (each,) in untouched.execute("SELECT contexts FROM texts")]
     with closing(open_database(released)) as db:
