@@ -1,6 +1,6 @@
 """Alerts, from when they start to when they end. They are stored, and never recomputed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlite_utils import Database
 
@@ -35,47 +35,36 @@ def metadata_key(segment: str) -> str | None:
     return None if key in ("", "variant") else key
 
 
-_COLUMNS = ", ".join(AlertRow._fields)
+def _where(db: Database, clause: str, parameters: list[Any] | dict[str, Any]) -> list[AlertRow]:
+    rows = db.execute(f"SELECT {', '.join(AlertRow._fields)} FROM alerts WHERE {clause}", parameters)
+    return list(map(AlertRow._make, rows))
 
 
 def firing(db: Database, app: str | None = None) -> list[AlertRow]:
     of_app = "" if app is None else "AND app = :app"
-    rows = db.execute(
-        f"SELECT {_COLUMNS} FROM alerts WHERE ended_at IS NULL {of_app} ORDER BY id", {"app": app}
-    )
-    return list(map(AlertRow._make, rows))
+    return _where(db, f"ended_at IS NULL {of_app} ORDER BY id", {"app": app})
 
 
 def recent(db: Database, limit: int, app: str | None = None) -> list[AlertRow]:
     """Returns the latest `limit` alerts and any older one that still fires, oldest first."""
     of_app = "1" if app is None else "app = :app"
-    rows = db.execute(
-        f"""
-        SELECT * FROM (SELECT {_COLUMNS} FROM alerts WHERE {of_app} ORDER BY id DESC LIMIT :limit)
-        UNION SELECT {_COLUMNS} FROM alerts WHERE {of_app} AND ended_at IS NULL ORDER BY started_at, id
-        """,
-        {"app": app, "limit": limit},
+    latest = f"SELECT id FROM alerts WHERE {of_app} ORDER BY id DESC LIMIT :limit"
+    still_open = f"SELECT id FROM alerts WHERE {of_app} AND ended_at IS NULL"
+    return _where(
+        db, f"id IN ({latest}) OR id IN ({still_open}) ORDER BY started_at, id", {"app": app, "limit": limit}
     )
-    return list(map(AlertRow._make, rows))
 
 
 def after(db: Database, app: str, alert_id: int, until: float) -> list[AlertRow]:
     """Returns the alerts raised after `alert_id` whose onset is before `until`."""
-    rows = db.execute(
-        f"SELECT {_COLUMNS} FROM alerts WHERE app = ? AND id > ? AND onset < ?", [app, alert_id, until]
-    )
-    return list(map(AlertRow._make, rows))
+    return _where(db, "app = ? AND id > ? AND onset < ?", [app, alert_id, until])
 
 
 def overlapping(db: Database, alert: AlertRow) -> list[AlertRow]:
     """The alerts of the same name and subject that share some of this ended one's time, oldest first."""
-    rows = db.execute(
-        f"SELECT {_COLUMNS} FROM alerts WHERE (app, name, segment) = (:app, :name, :segment) "
-        "AND dimension IS :dimension AND onset <= :ended_at AND coalesce(ended_at >= :onset, 1) "
-        "ORDER BY onset",
-        alert._asdict(),
-    )
-    return list(map(AlertRow._make, rows))
+    same = "(app, name, segment) = (:app, :name, :segment) AND dimension IS :dimension"
+    overlap = "onset <= :ended_at AND coalesce(ended_at >= :onset, 1)"
+    return _where(db, f"{same} AND {overlap} ORDER BY onset", alert._asdict())
 
 
 def last_id(db: Database) -> int:
