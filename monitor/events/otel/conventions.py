@@ -51,6 +51,7 @@ _ROLE_PREFIXES: dict[tuple[str, ...], Role] = {
     ("llm.output_messages.", "gen_ai.output.messages", "gen_ai.completion"): "model",
 }
 _ITEM = re.compile(r"([0-9]{1,6})\.(.+)")
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _TOOL_CALL = re.compile(r"(?:llm\.output_messages|gen_ai\.completion)\.0\..*(?:tool_calls|function_call)")
 
 
@@ -206,15 +207,9 @@ def _input_messages(span: Span, attributes: Mapping[str, Any]) -> Any:
         or _flattened_messages(attributes, "llm.input_messages.", "user")
         or _flattened_messages(attributes, "gen_ai.prompt.", "user")
         or [
-            {"role": name.split(".")[1], "content": event.get("content")}
+            {"role": match[1], "content": event.get("content")}
             for name, event in span.events
-            if name
-            in (
-                "gen_ai.system.message",
-                "gen_ai.user.message",
-                "gen_ai.assistant.message",
-                "gen_ai.tool.message",
-            )
+            if (match := _MESSAGE_EVENT.fullmatch(name))
         ]
     )
 
