@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import TypeVar
 
-from monitor.events.parse import RegistryUnavailableError
+from monitor.events.avro import RegistryUnavailableError
 from monitor.metrics.status import LiveStatus
 from monitor.retries import retry
 

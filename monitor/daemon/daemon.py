@@ -138,9 +138,6 @@ class Daemon:
                 if source.outage:
                     raise MonitorError(f"{source.outage}. Run this again once it has one")
 
-    def run_until_signalled(self, *companions: Callable[[], Loop]) -> None:
-        self.control.run_until_signalled(self.run(*companions))
-
     async def _senders(self, connect: Callable[[str], StoreThread]) -> list[Sender]:
         found = destinations(self._settings, self.url) if self._deliver else []
         store = connect("delivery")

@@ -67,4 +67,4 @@ def show(settings: Settings, *, stay: bool) -> None:
         else:
             control.stop.set()
 
-    daemon.run_until_signalled(narrate)
+    control.run_until_signalled(daemon.run(narrate))

@@ -1,6 +1,6 @@
 """Gathers what the model was given from wherever a record holds it, and leaves the question alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,8 +87,5 @@ def unstuffed(prompt: Prompt, *, has_own_contexts: bool) -> Prompt:
     contexts = prompt.contexts
     if taken and not has_own_contexts:
         contexts = tuple(dict.fromkeys([*known, *(text for each in taken for text in each.sources)]))
-    return Prompt(query, history, _joined(texts), contexts)
-
-
-def _joined(texts: Sequence[str]) -> str | None:
-    return "\n\n".join(text for text in texts if text.strip()) or None
+    instructions = "\n\n".join(text for text in texts if text.strip())
+    return Prompt(query, history, instructions or None, contexts)

@@ -21,8 +21,6 @@ from monitor.events.redaction import Redactor
 from monitor.events.values import BadRecordError, kind_of, load_json, plain, unpacked
 from monitor.events.vendors import without_envelope
 
-__all__ = ["EventParser", "Parsed", "RegistryUnavailableError"]
-
 log = logging.getLogger(__name__)
 
 Parsed = Event | Rejection | list[SpanPart]

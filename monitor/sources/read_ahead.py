@@ -25,11 +25,7 @@ class ReadAhead(Source):
         """Takes up to `limit` of the records that are known to wait."""
         while any(self._source.lag.values()) and len((held := self._held or Chunk()).records) < limit:
             chunk = await self._source.read(limit - len(held.records))
-            self._held = _joined(held, chunk)
+            lost = Counter(held.lost) + Counter(chunk.lost)
+            self._held = Chunk(held.records + chunk.records, {**held.positions, **chunk.positions}, lost)
             if not chunk.records or sum(len(record.raw) for record in self._held.records) > CHUNK_BYTES:
                 break
-
-
-def _joined(first: Chunk, second: Chunk) -> Chunk:
-    lost = Counter(first.lost) + Counter(second.lost)
-    return Chunk(first.records + second.records, {**first.positions, **second.positions}, lost)

@@ -13,7 +13,7 @@ import pytest
 
 from dev.harness import daemon_settings, run_once
 from monitor.errors import InputError
-from monitor.events.parse import RegistryUnavailableError
+from monitor.events.avro import RegistryUnavailableError
 from monitor.pipeline.load_shedding import LoadShedder
 from monitor.worker.reporting import Reporter
 from tests.events.support import ANSWER, CONTEXTS, DEFAULTS, QUERY, RECORD, parse, parser, reason

@@ -37,9 +37,8 @@ def command(store: Store, once: bool) -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if not settings.source.url and not once:
         log.info("no --source is given, so events can only come by POST /v1/events")
-    Daemon(
-        settings, once=once, listen=bool(store.flags["web.listen"]) or not once, deliver=True
-    ).run_until_signalled()
+    daemon = Daemon(settings, once=once, listen=bool(store.flags["web.listen"]) or not once, deliver=True)
+    daemon.control.run_until_signalled(daemon.run())
     totals = counts.totals(store.db)
     summary = ", ".join(f"{records} {outcome.replace('_', ' ')}" for outcome, records in totals.items())
     log.info("%s holds %s", settings.store.path, summary)
