@@ -63,7 +63,7 @@ class Rescoring:
             drawn = {seq: chance for seq, chance in chances.items() if rescoring_draw(seq) < chance}
             with transaction(db):
                 done = judges.raise_probabilities(db, dimension, version, drawn)
-            for seq in judges.with_texts(db, drawn.keys() - done):
+            for seq in texts.still_stored(db, drawn.keys() - done):
                 waiting.setdefault(seq, {})[dimension] = drawn[seq]
         self.waiting = {
             s: waiting[s] for s in sorted(waiting, key=lambda s: (s not in self._of_baselines, s))
@@ -81,7 +81,7 @@ class Rescoring:
         events = texts.load_events(db, batch)
         made = dict(zip(events, score(list(events.values())), strict=True)) if events else {}
         with transaction(db):
-            for seq in judges.with_texts(db, made):  # `forget` may have run meanwhile.
+            for seq in texts.still_stored(db, made):  # `forget` may have run meanwhile.
                 for name, chance in self.waiting[seq].items():
                     scores.save_score(
                         db, seq, name, self._versions[name], made[seq][name], probability=chance
@@ -192,6 +192,6 @@ def _history(db: Database, settings: Settings) -> tuple[Chances, set[int]]:
                 if not period.kept:
                     log.warning("%s: no text of the baseline is left, so a new one forms", app)
     labelled = judges.labelled(db)
-    if expired := len(labelled) - len(judges.with_texts(db, labelled)):
+    if expired := len(labelled) - len(texts.still_stored(db, labelled)):
         log.warning("%d labelled events cannot be rescored, as their text has expired", expired)
     return chances, of_baselines

@@ -107,11 +107,6 @@ def openings(db: Database, seqs: Sequence[int], length: int) -> Iterator[tuple[i
     )
 
 
-def count_with_text(db: Database, seqs: Sequence[int]) -> int:
-    query = f"SELECT count(*) FROM texts WHERE seq IN {_SEQS}"
-    return int(db.execute(query, {"seqs": json.dumps(seqs)}).fetchone()[0])
-
-
 def embedded_alike(db: Database, seqs: Sequence[int]) -> list[int]:
     """Returns the events whose embeddings have the same version as the last event's."""
     rows = db.execute(

@@ -133,13 +133,6 @@ def raise_probabilities(db: Database, dimension: str, version: str, chances: dic
     return {seq for seq, _ in rows}
 
 
-def with_texts(db: Database, seqs: Iterable[int]) -> set[int]:
-    found = db.execute(
-        "SELECT seq FROM texts WHERE seq IN (SELECT value FROM json_each(?))", [json.dumps(list(seqs))]
-    )
-    return {seq for (seq,) in found}
-
-
 def mark_trained_on(db: Database, dimension: str, version: str, seqs: Iterable[int]) -> None:
     db.conn.executemany(
         "INSERT INTO trained_on SELECT seq, ?, ? FROM events WHERE seq = ? ON CONFLICT DO NOTHING",

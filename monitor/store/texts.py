@@ -48,6 +48,11 @@ def load_events(db: Database, seqs: Iterable[int]) -> dict[int, Event]:
     return {row["seq"]: _event(row, _swapped(each, found)) for row, each in zip(rows, stored, strict=True)}
 
 
+def still_stored(db: Database, seqs: Iterable[int]) -> set[int]:
+    query = "SELECT seq FROM texts WHERE seq IN (SELECT value FROM json_each(?))"
+    return {seq for (seq,) in db.execute(query, [json.dumps(list(seqs))])}
+
+
 def share_older_passages(db: Database, limit: int) -> int:
     """Takes the passages out of rows from before schema 3, newest first. Returns how many rows it read.
 

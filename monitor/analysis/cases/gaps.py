@@ -15,7 +15,7 @@ from sqlite_utils import Database
 
 from monitor.analysis.cases.selection import is_unanswered
 from monitor.analysis.drift.keywords import keywords
-from monitor.store import answer_groups, browsing
+from monitor.store import answer_groups, browsing, texts
 from monitor.store.analysis import drift
 from monitor.store.analysis.rollups import Row
 
@@ -138,7 +138,7 @@ def _gap(db: Database, group: Sequence[_Question], usual: Sequence[str]) -> Gap:
         keywords=keywords(queries if len(queries) > 1 else 2 * queries, usual)[:_KEYWORDS],
         people=_people(group),
         questions=len(rows),
-        with_text=browsing.count_with_text(db, seqs),
+        with_text=len(texts.still_stored(db, seqs)),
         refused=sum(row.refusal or 0 for row in rows),
         last_asked_at=max(row.timestamp for row in rows),
         examples=_thinned(queries, _EXAMPLES),

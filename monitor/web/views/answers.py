@@ -94,7 +94,7 @@ def worst_answers(db: Database, scope: Scope, asked: AnswersParameters, most: in
         period=chosen.period,
         has_older=chosen.has_older,
         matching=len(chosen.seqs),
-        with_text=browsing.count_with_text(db, chosen.seqs),
+        with_text=len(texts.still_stored(db, chosen.seqs)),
         total=len(entries),
         answers=[
             replace(each, repeats=shown[seq]) for seq, each in _answers(db, list(shown), hidden).items()
