@@ -52,7 +52,7 @@ class _Commands(click.Group):
         sys.exit(MonitorError.exit_code)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="rag-monitor")
 def main() -> None:
     """Tells you when a RAG assistant's answers get worse."""

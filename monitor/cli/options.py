@@ -25,6 +25,7 @@ Command = Callable[..., None]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+ANY_FILE = click.Path(dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -145,8 +146,7 @@ def with_settings(command: Command) -> Command:
 
 def with_store(command: Command) -> Command:
     """As `with_settings`, and adds --db too."""
-    file = click.Path(dir_okay=False, path_type=Path)
-    db = click.option("--db", "store__path", type=file, help="The database.  [default: store.path]")
+    db = click.option("--db", "store__path", type=ANY_FILE, help="The database.  [default: store.path]")
     return db(with_settings(command))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitor.cli.options import DURATION, FILE_OR_STDIN, Store, json_option, llm_options, with_store
+from monitor.cli.options import ANY_FILE, DURATION, FILE_OR_STDIN, Store, json_option, llm_options, with_store
 from monitor.config import Settings
 from monitor.config.evaluators import CLASSIFIERS, VERDICT
 
@@ -36,7 +36,7 @@ _STORE_SAMPLE = 100
 )
 @click.option(
     "--details",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=ANY_FILE,
     help="Add every assessment to this JSONL file, and reuse those that it holds.",
 )
 @click.option("--app", help="From the store: this app alone.")

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import Store, with_store
+from monitor.cli.options import ANY_FILE, Store, with_store
 
 
 @click.command()
-@click.argument("destination", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("destination", type=ANY_FILE)
 @with_store
 def command(store: Store, destination: Path) -> None:
     """Copy the database to DESTINATION, also while the daemon runs."""

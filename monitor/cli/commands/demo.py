@@ -16,7 +16,6 @@ from monitor.cli.options import Store, listen_option, with_settings
     "judges__profile",
     type=click.Choice(["accurate", "fast"]),
     default="fast",
-    show_default=True,
     help="The judges.",
 )
 @with_settings

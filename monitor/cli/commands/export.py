@@ -55,7 +55,7 @@ def _time(text: str) -> float:
     "--fields",
     type=click.Choice(("ragas", "deepeval", "event")),
     default="ragas",
-    help="Whose names the fields get. `score` and `gate` read all three.  [default: ragas]",
+    help="Whose names the fields get. `score` and `gate` read all three.",
 )
 @with_store
 def command(

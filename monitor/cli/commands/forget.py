@@ -11,7 +11,6 @@ from monitor.errors import InputError
 @click.option(
     "--vacuum/--no-vacuum",
     default=True,
-    show_default=True,
     help="Rewrite the file, so that no fragment stays. The daemon waits meanwhile.",
 )
 @with_store

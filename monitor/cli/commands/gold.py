@@ -22,7 +22,7 @@ def command() -> None:
 
 @command.command("import")
 @click.argument("file", type=_FILE)
-@click.option("--app", default="default", show_default=True, help="For rows that name no app.")
+@click.option("--app", default="default", help="For rows that name no app.")
 @click.option("--annotator", help="Who labelled the rows that name nobody.")
 @click.option("--by-model", is_flag=True, help="A model made these labels, so they never count as gold.")
 @click.option("--picked", is_flag=True, help="Someone chose these events, so they enter no estimate.")

@@ -30,12 +30,7 @@ _REPEATED = ("judges.profile", "evaluators.endpoint", "evaluators.model")  # In 
 @click.option("--html", type=NEW_FILE, help="Also write a report, as one HTML file.")
 @json_option
 @click.option(
-    "--budget",
-    default="10m",
-    show_default=True,
-    type=DURATION,
-    metavar="TIME",
-    help="The most time to take, after reading.",
+    "--budget", default="10m", type=DURATION, metavar="TIME", help="The most time to take, after reading."
 )
 @click.option(
     "--profile",

@@ -7,14 +7,20 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, Store, json_option, with_settings, with_store, writing
+from monitor.cli.options import (
+    ANY_FILE,
+    EXISTING_FILE,
+    Store,
+    json_option,
+    with_settings,
+    with_store,
+    writing,
+)
 from monitor.errors import InputError
 from monitor.events.event import DIMENSIONS
 
 _dimension_option = click.option("--dimension", type=click.Choice(DIMENSIONS), help="Only this one.")
-_seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="For the random choices."
-)
+_seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="For the random choices.")
 
 
 @click.group("judge")
@@ -37,14 +43,8 @@ def fetch(store: Store) -> None:
 
 @command.command()
 @click.argument("corpus", required=False, type=click.Path(exists=True, path_type=Path))
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="synthetic.jsonl",
-    show_default=True,
-    help="The file to write.",
-)
-@click.option("--questions", type=click.IntRange(min=1), default=500, show_default=True, help="To write.")
+@click.option("--out", type=ANY_FILE, default="synthetic.jsonl", help="The file to write.")
+@click.option("--questions", type=click.IntRange(min=1), default=500, help="To write.")
 @click.option("--examples", type=EXISTING_FILE, help="Few-shot examples in ARES's columns.")
 @click.option("--model", help="A FLAN-T5 model, or the endpoint's.  [default: google/flan-t5-base]")
 @click.option("--endpoint", help="An OpenAI-compatible URL to write with. The passages are sent to it.")
@@ -99,17 +99,11 @@ def synth(
 @command.command()
 @click.argument("files", nargs=-1, type=EXISTING_FILE)
 @_dimension_option
-@click.option("--epochs", type=click.IntRange(min=1), default=3, show_default=True, help="At most.")
+@click.option("--epochs", type=click.IntRange(min=1), default=3, help="At most.")
 @click.option(
-    "--learning-rate",
-    type=click.FloatRange(0, 1, min_open=True),
-    default=3e-5,
-    show_default=True,
-    help="At its peak.",
+    "--learning-rate", type=click.FloatRange(0, 1, min_open=True), default=3e-5, help="At its peak."
 )
-@click.option(
-    "--accumulation", type=click.IntRange(min=1), default=1, show_default=True, help="Batches a step."
-)
+@click.option("--accumulation", type=click.IntRange(min=1), default=1, help="Batches a step.")
 @click.option("--no-verdicts", is_flag=True, help="Leave out the LLM's stored verdicts.")
 @_seed_option
 @with_store

@@ -22,7 +22,7 @@ def command() -> None:
 
 @command.command("list")
 @_app_option
-@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="How many to show.")
+@click.option("--limit", type=click.IntRange(1), default=20, help="How many to show.")
 @json_option
 @with_store
 def list_rejects(store: Store, app: str | None, limit: int, as_json: bool) -> None:
