@@ -48,28 +48,28 @@ def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
     return text
 
 
+def setting_option(flag: str, setting: str, meaning: str, **more: Any) -> Callable[[Command], Command]:
+    """An option that overrides `setting`, and whose help says so."""
+    return click.option(flag, setting.replace(".", "__"), help=f"{meaning}  [default: {setting}]", **more)
+
+
 PAIR, DURATION = _parsed_by(_pair), _parsed_by(seconds)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 source_option = click.option(
     "--source", "source__url", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC], a file, or - for stdin."
 )
-listen_option = click.option(
-    "--listen", "web__listen", metavar="HOST:PORT", help="Where to serve HTTP.  [default: web.listen]"
+listen_option = setting_option("--listen", "web.listen", "Where to serve HTTP.", metavar="HOST:PORT")
+since_option = setting_option(
+    "--since", "source.since", "Where to start at first.", metavar="7d|earliest|latest"
 )
-since_option = click.option(
-    "--since",
-    "source__since",
-    metavar="7d|earliest|latest",
-    help="Where to start at first.  [default: source.since]",
-)
-field_option = click.option(
+field_option = setting_option(
     "--field",
-    "events__fields",
+    "events.fields",
+    "The column or path that holds a field, such as query=Frage.",
     metavar="FIELD=NAME",
     type=PAIR,
     multiple=True,
-    help="The column or path that holds a field, such as query=Frage.  [default: events.fields]",
 )
 
 
@@ -80,9 +80,7 @@ def llm_options(command: Command) -> Command:
         metavar="URL",
         help="Send answers to this OpenAI-compatible LLM.",
     )
-    model = click.option(
-        "--model", "evaluators__model", metavar="M", help="Its name.  [default: evaluators.model]"
-    )
+    model = setting_option("--model", "evaluators.model", "Its name.", metavar="M")
     return endpoint(model(command))
 
 
@@ -146,7 +144,7 @@ def with_settings(command: Command) -> Command:
 
 def with_store(command: Command) -> Command:
     """As `with_settings`, and adds --db too."""
-    db = click.option("--db", "store__path", type=ANY_FILE, help="The database.  [default: store.path]")
+    db = setting_option("--db", "store.path", "The database.", type=ANY_FILE)
     return db(with_settings(command))
 
 

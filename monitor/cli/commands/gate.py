@@ -8,7 +8,15 @@ from typing import Any
 
 import click
 
-from monitor.cli.options import EXISTING_FILE, FILE_OR_STDIN, Store, json_option, llm_options, with_store
+from monitor.cli.options import (
+    EXISTING_FILE,
+    FILE_OR_STDIN,
+    Store,
+    json_option,
+    llm_options,
+    setting_option,
+    with_store,
+)
 
 _SHARE = click.FloatRange(0, 1)
 
@@ -24,12 +32,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.option(
     "--baseline", type=_SHARE, help="The rate to hold it to.  [default: the target or the baseline]"
 )
-@click.option(
-    "--margin",
-    "analysis__margin",
-    type=float,
-    help="A fall of up to this is none.  [default: analysis.margin]",
-)
+@setting_option("--margin", "analysis.margin", "A fall of up to this is none.", type=float)
 @click.option("--floor", type=_SHARE, help="For the bottom decile of scores.  [default: analysis.floors]")
 @click.option("--strict", is_flag=True, help="Pass only if any fall beyond the margin is ruled out.")
 @click.option(

@@ -16,6 +16,7 @@ from monitor.cli.options import (
     field_option,
     json_option,
     llm_options,
+    setting_option,
     with_settings,
     write_output,
 )
@@ -32,12 +33,7 @@ _REPEATED = ("judges.profile", "evaluators.endpoint", "evaluators.model")  # In 
 @click.option(
     "--budget", default="10m", type=DURATION, metavar="TIME", help="The most time to take, after reading."
 )
-@click.option(
-    "--profile",
-    "judges__profile",
-    type=click.Choice(["accurate", "fast"]),
-    help="The judges.  [default: judges.profile]",
-)
+@setting_option("--profile", "judges.profile", "The judges.", type=click.Choice(["accurate", "fast"]))
 @click.option("--sheet", type=NEW_FILE, help="Only write random events to label, as .xlsx, .csv or .jsonl.")
 @click.option("--labels", type=EXISTING_FILE, help="That sheet, filled in. It turns scores into intervals.")
 @llm_options

@@ -2,23 +2,16 @@ from importlib import import_module
 
 import click
 
-from monitor.cli.options import Store, since_option, with_settings
+from monitor.cli.options import Store, setting_option, since_option, with_settings
 from monitor.errors import InputError
 
 
 @click.command()
 @click.option("--source", "source__url", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC].")
-@click.option(
-    "--scores-topic",
-    "worker__scores_topic",
-    metavar="TOPIC",
-    help="Where to publish.  [default: worker.scores_topic]",
-)
-@click.option("--group", "worker__group", metavar="NAME", help="The consumer group.  [default: worker.group]")
+@setting_option("--scores-topic", "worker.scores_topic", "Where to publish.", metavar="TOPIC")
+@setting_option("--group", "worker.group", "The consumer group.", metavar="NAME")
 @since_option
-@click.option(
-    "--listen", "worker__listen", metavar="HOST:PORT", help="For /metrics.  [default: worker.listen]"
-)
+@setting_option("--listen", "worker.listen", "For /metrics.", metavar="HOST:PORT")
 @with_settings
 def command(store: Store) -> None:
     """Score a share of a Kafka topic, for one `run` to aggregate."""
