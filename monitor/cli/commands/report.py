@@ -55,7 +55,6 @@ def _print_latest(store: Store, as_json: bool) -> None:
     from monitor.audits.agreement import which_to_believe
     from monitor.cli.output import analysis
     from monitor.cli.output.evaluators import render_opinions
-    from monitor.cli.output.incidents import health_summary
     from monitor.store.intake import counts
 
     snapshot = load_snapshot(store.db, store.settings)
@@ -68,5 +67,6 @@ def _print_latest(store: Store, as_json: bool) -> None:
         }
         click.echo(json.dumps(report, indent=2, allow_nan=False))
     else:
+        summary = analysis.health_summary(snapshot, incidents)
         findings = analysis.report(snapshot, counts.totals(store.db), explained_drift(store.db, snapshot))
-        Console().print(health_summary(snapshot, incidents), findings, *map(render_opinions, opinions))
+        Console().print(summary, findings, *map(render_opinions, opinions))

@@ -8,18 +8,44 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from monitor.analysis.diagnosis.review import Explained
+from monitor.analysis.health import blame, health, what_fell
 from monitor.analysis.reported import Reported
 from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertState, AppBaseline, Estimate, Norm
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.wording import BASIS_MEANINGS, describe, llm_worth, reported_cells, unarmed_lines
 from monitor.cli.output.tables import new_table
+from monitor.config.alert_types import ENDINGS
 from monitor.store.analysis.baselines import Baseline
 from monitor.terminal import printable
 from monitor.times import iso
 
 _STYLES = {"live": "green", "model": "cyan", "reference": "yellow", "stale": "red", "none": "dim"}
 _STYLES |= {"critical": "bold red", "warning": "yellow"}
-_PAST_ALERTS = 10
+_STYLES |= {"falling": "bold red", "unknown": "bold yellow", "steady": "bold"}
+_PAST_ALERTS, _PAST_INCIDENTS = 10, 5
+
+
+def health_summary(snapshot: Snapshot, incidents: Sequence[Explained]) -> RenderableType:
+    lines = []
+    for app in sorted({each.app for each in snapshot.baselines} | {each.app for each in incidents}):
+        own = [each for each in incidents if each.app == app]
+        found = health(snapshot, app, own, iso)
+        lines += [Text(found.headline, _STYLES[found.status]), Text(found.details)]
+        if found.lacks:
+            lines.append(Text(f"It still lacks {'; and '.join(found.lacks)}."))
+        lines += [Text(f"  {_incident(each)}", "dim") for each in own[-_PAST_INCIDENTS:]]
+        lines.append(Text())
+    return Group(*lines)
+
+
+def _incident(incident: Explained) -> str:
+    ending = ENDINGS[incident.ending] if incident.ending else "ended"
+    ended = incident.ended_at and incident.fall_ended_at
+    end = f"{ending} at {iso(ended)}" if ended else "not recovered"
+    return (
+        f"Incident {incident.id}: {what_fell(incident)} at {iso(incident.began_at)}; {end}. {blame(incident)}"
+    )
 
 
 def report(
@@ -123,23 +149,14 @@ def estimate_notes(estimates: Sequence[Estimate]) -> RenderableType:
         if each.llm:
             basis = f"{describe(each)} " * (each.basis == "model")
             notes.append(_line("LLM", printable(f"{each.dimension}: {basis}{llm_worth(each)}")))
-        if (
-            each.labelled_span
-            and each.period[1] - each.labelled_span[1] > (each.period[1] - each.period[0]) / 10
-        ):
-            notes.append(
-                _line("Labels", f"{each.dimension} is labelled up to {iso(each.labelled_span[1])} only")
-            )
+        start, end = each.period
+        if each.labelled_span and end - (last := each.labelled_span[1]) > (end - start) / 10:
+            notes.append(_line("Labels", f"{each.dimension} is labelled up to {iso(last)} only"))
         if each.answered_faithfully and each.refusal_rate is not None:
-            faithful = (
-                "" if each.basis == "none" else f", {each.answered_faithfully[0]:.1%} answered faithfully"
-            ) + ", by the LLM's verdicts" * (each.basis == "model")
-            notes.append(
-                _line(
-                    "Answers",
-                    f"of all questions in {each.window}, {each.refusal_rate:.1%} were refused{faithful}",
-                )
-            )
+            said = f"of all questions in {each.window}, {each.refusal_rate:.1%} were refused"
+            if each.basis != "none":
+                said += f", {each.answered_faithfully[0]:.1%} answered faithfully"
+            notes.append(_line("Answers", said + ", by the LLM's verdicts" * (each.basis == "model")))
     return Group(*lines, "", *notes)
 
 
@@ -181,19 +198,13 @@ def drift_summary(drift: Mapping[str, Any]) -> RenderableType:
 
 def alerts_summary(states: Sequence[AlertState]) -> RenderableType:
     """The firing alerts, then what the unarmed ones wait for."""
-    lines = [alert_line(state) for state in states if state.firing]
-    if not lines:
-        lines = [
-            _line("Alerts", f"none firing; {sum(state.armed for state in states)} of {len(states)} armed")
-        ]
-    return Group(*lines, *(_line("Unarmed", text, "dim") for text in unarmed_lines(states)))
-
-
-def alert_line(alert: AlertState | Alert) -> RenderableType:
-    since = f" Since {iso(alert.started_at)}." if alert.started_at else ""
-    return _line(
-        alert.severity.capitalize(), f"{alert.name}. {alert.description}{since}", _STYLES[alert.severity]
-    )
+    lines = []
+    for alert in (state for state in states if state.firing):
+        since = f" Since {iso(alert.started_at)}." if alert.started_at else ""
+        text = f"{alert.name}. {alert.description}{since}"
+        lines.append(_line(alert.severity.capitalize(), text, _STYLES[alert.severity]))
+    quiet = _line("Alerts", f"none firing; {sum(state.armed for state in states)} of {len(states)} armed")
+    return Group(*(lines or [quiet]), *(_line("Unarmed", text, "dim") for text in unarmed_lines(states)))
 
 
 def history_table(alerts: Iterable[Alert]) -> Table:
