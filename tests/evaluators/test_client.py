@@ -9,7 +9,8 @@ import pytest
 
 from monitor.config.evaluators import KEY_VARIABLE, base_url
 from monitor.errors import InputError
-from monitor.evaluators.llm.client import ChatClient, EndpointError, ReplyError, Usage, retry_after
+from monitor.evaluators.llm.client import ChatClient, EndpointError, retry_after
+from monitor.evaluators.llm.replies import ReplyError, Usage
 from monitor.evaluators.running import assess
 from tests.evaluators.scripted import GRADES, Raw, says
 from tests.fakes import make_event

@@ -32,8 +32,6 @@ from monitor.evaluators.llm.replies import (
 )
 from monitor.retries import retry
 
-__all__ = ["ChatClient", "EndpointError", "Meter", "Reply", "ReplyError", "Usage"]
-
 log = logging.getLogger(__name__)
 
 NO_ENDPOINT = "no language model is set: give --endpoint, or set evaluators.endpoint"

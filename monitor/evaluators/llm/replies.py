@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationError
+from pydantic import AliasPath, BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationError
 
 _BYTES_PER_TOKEN = 3  # English has about four, so guesses err on the high side.
 # Tokenizers split at least this finely: into words, runs of punctuation, and a few digits or ideographs.
@@ -61,10 +61,6 @@ class Reply:
     def json(self) -> dict[str, Any]:
         """The JSON object in the reply, whatever fences, prose or thinking surround it."""
         text = _THINKING.sub("", self.text)
-        if not text.strip():
-            raise ReplyError(
-                "the reply was cut off at max_tokens" if self.truncated else "the reply is empty"
-            )
         # Only the first object: one inside a broken object, or after it, may be quoted from the logged text.
         if start := re.search(r'\{\s*["}]', text):
             try:
@@ -72,7 +68,9 @@ class Reply:
                 return found
             except (ValueError, RecursionError):
                 pass
-        raise ReplyError("the reply was cut off at max_tokens" if self.truncated else "the reply is not JSON")
+        if self.truncated:
+            raise ReplyError("the reply was cut off at max_tokens")
+        raise ReplyError("the reply is not JSON" if text.strip() else "the reply is empty")
 
 
 class _Alternative(BaseModel):
@@ -85,28 +83,20 @@ class _Position(BaseModel):
     top_logprobs: list[_Alternative] | None = None
 
 
-class _Logprobs(BaseModel):
-    content: list[_Position] | None = None
-
-
 class _Message(BaseModel):
     content: str | None = None
 
 
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
-
-
-class _Counts(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
+def _at(key: str, *path: str | int) -> Any:
+    return Field(default=None, validation_alias=AliasPath(key, *path))
 
 
 class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Counts | None = None
+    message: _Message = Field(validation_alias=AliasPath("choices", 0, "message"))
+    finish_reason: str | None = _at("choices", 0, "finish_reason")
+    positions: list[_Position] | None = _at("choices", 0, "logprobs", "content")
+    input_tokens: NonNegativeInt | None = _at("usage", "prompt_tokens")
+    output_tokens: NonNegativeInt | None = _at("usage", "completion_tokens")
 
 
 def guess_tokens(text: str) -> int:
@@ -132,17 +122,13 @@ def read_reply(body: bytes, guessed_input_tokens: int) -> Reply:
         completion = _Completion.model_validate_json(body)
     except ValidationError:
         raise ReplyError("the endpoint's answer is not a chat completion") from None
-    choice = completion.choices[0]
-    text = choice.message.content or ""
-    counts = completion.usage or _Counts()
-    usage = Usage(
-        1, counts.prompt_tokens or guessed_input_tokens, counts.completion_tokens or guess_tokens(text)
-    )
+    text, counted = completion.message.content or "", completion.input_tokens
+    usage = Usage(1, counted or guessed_input_tokens, completion.output_tokens or guess_tokens(text))
     tokens = tuple(
         Token(at.token, tuple((a.token, a.logprob) for a in at.top_logprobs or () if a.logprob is not None))
-        for at in (choice.logprobs and choice.logprobs.content) or ()
+        for at in completion.positions or ()
     )
-    return Reply(text, usage, choice.finish_reason == "length", tokens, bool(counts.prompt_tokens))
+    return Reply(text, usage, completion.finish_reason == "length", tokens, bool(counted))
 
 
 def json_format(schema: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from transformers import AutoModelForSeq2SeqLM
 from monitor.config.evaluators import EvaluatorSettings
 from monitor.config.judges import JudgeSettings
 from monitor.errors import MonitorError
-from monitor.evaluators.llm.client import ChatClient, ReplyError
+from monitor.evaluators.llm.client import ChatClient
+from monitor.evaluators.llm.replies import ReplyError
 from monitor.judges.hub import locate
 from monitor.judges.models.pretrained import encodable, load_pretrained
 from monitor.judges.models.runtime import Runtime
