@@ -9,10 +9,9 @@ from importlib.metadata import entry_points
 from monitor.config import Settings
 from monitor.config.evaluators import BUILT_IN, EvaluatorSettings
 from monitor.errors import InputError, MonitorError
-from monitor.evaluators.builtin.classifiers import Classifiers
 from monitor.evaluators.builtin.deepeval import DeepEval
 from monitor.evaluators.builtin.geval import GEval, StepBook
-from monitor.evaluators.builtin.match import Match, Retrieval
+from monitor.evaluators.builtin.local import Classifiers, Match, Retrieval
 from monitor.evaluators.builtin.ragas import Encoders, Ragas
 from monitor.evaluators.builtin.rubric import Rubric
 from monitor.evaluators.builtin.verdict import VerdictEvaluator

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pytest import approx  # noqa: PT013
 
-from monitor.evaluators.builtin.classifiers import Classifiers
+from monitor.evaluators.builtin.local import Classifiers
 from monitor.store import retention
 from monitor.store.forgetting import forget
 from monitor.store.labels import Label, append_labels
