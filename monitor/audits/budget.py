@@ -46,17 +46,13 @@ class SpendingCap:
         self._reached_on: int | None = None
         self._has_whole_day = False
 
-    @property
-    def reached(self) -> bool:
-        return self._reached_on == self._today()
-
     async def spent(self) -> Usage:
-        return await self._store.run(_spent, self._today())
+        return await self._store.run(spent_on, self._today())
 
     async def begin(self, wanted: int) -> int:
         """The size of the next batch. A day's first event goes alone, to see if it fits the caps at all."""
         self._has_whole_day = not (await self.spent()).calls
-        return 0 if self.reached else 1 if self._has_whole_day else wanted
+        return 0 if self._reached_on == self._today() else 1 if self._has_whole_day else wanted
 
     async def reserve(self, most: Usage) -> None:
         today = self._today()
@@ -77,26 +73,27 @@ class SpendingCap:
 
     def _charge(self, db: Database, today: int, most: Usage) -> bool:
         with transaction(db):
-            total = _spent(db, today) + most
+            total = spent_on(db, today) + most
             if total.calls > self._settings.daily_calls or total.tokens > self._settings.daily_tokens:
                 return False
-            _add_spent(db, today, most)
+            add_spent(db, today, most)
         return True
 
 
-def _spent(db: Database, today: int) -> Usage:
-    day, *spent = state.get(db, _SPENT, [None])
-    return Usage(*spent) if day == today else Usage()
+def spent_on(db: Database, day: float, account: str = _SPENT) -> Usage:
+    """An account keeps only its latest day."""
+    latest, *spent = state.get(db, account, [None])
+    return Usage(*spent) if latest == day else Usage()
 
 
-def _add_spent(db: Database, day: int, usage: Usage) -> None:
-    state.put(db, _SPENT, [day, *astuple(_spent(db, day) + usage)])
+def add_spent(db: Database, day: float, usage: Usage, account: str = _SPENT) -> None:
+    state.put(db, account, [day, *astuple(spent_on(db, day, account) + usage)])
 
 
 def _correct(db: Database, reserved_on: int, difference: Usage) -> None:
     with transaction(db):
         if state.get(db, _SPENT, [None])[0] == reserved_on:
-            _add_spent(db, reserved_on, difference)
+            add_spent(db, reserved_on, difference)
 
 
 @dataclass(slots=True)

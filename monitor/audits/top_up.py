@@ -9,13 +9,13 @@ from sqlite_utils import Database
 
 from monitor.analysis.checks.verdicts import NO_BASELINE
 from monitor.analysis.snapshot import alert_states
-from monitor.audits.budget import RESERVED
+from monitor.audits.budget import RESERVED, add_spent, spent_on
 from monitor.config.alert_types import REGRESSED_BY_LLM
 from monitor.config.evaluators import EvaluatorSettings
 from monitor.evaluators.llm.replies import Usage
 from monitor.stats.draws import keyed_draws
 from monitor.stats.verdicts import SUSPICIOUS
-from monitor.store import state, verdicts
+from monitor.store import verdicts
 from monitor.store.analysis import baselines
 from monitor.store.database import transaction
 from monitor.store.events import settled_seq
@@ -37,11 +37,11 @@ class TopUp:
     def finish(self, db: Database, version: str, used: Usage, now: float) -> None:
         with transaction(db):
             verdicts.raise_probabilities(db, version, *astuple(self))
-            state.put(db, _SPENT, [now // DAY, *astuple(_spent(db, now) + used)])
+            add_spent(db, now // DAY, used, _SPENT)
 
 
 def reserve_left(db: Database, settings: EvaluatorSettings, now: float) -> Usage:
-    spent = _spent(db, now)
+    spent = spent_on(db, now // DAY, _SPENT)
     calls = int(RESERVED * settings.daily_calls) - spent.calls
     tokens = int(RESERVED * settings.daily_tokens) - spent.tokens
     return Usage(calls, tokens) if min(calls, tokens) > 0 else Usage()
@@ -73,8 +73,3 @@ def _suspected(db: Database) -> Iterator[tuple[str, Period]]:
                 yield each.app, (baseline.start, min(baseline.end, each.onset))
         elif not own.firing and (each.firing or each.evidence >= SUSPICIOUS):
             yield each.app, (each.onset, math.inf)
-
-
-def _spent(db: Database, now: float) -> Usage:
-    day, *spent = state.get(db, _SPENT, [None])
-    return Usage(*spent) if day == now // DAY else Usage()
