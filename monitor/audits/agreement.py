@@ -41,7 +41,7 @@ class Agreement:
     best: bool = False  # The labels show that it ranks better than every other evaluator.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Pairing:
     """Two evaluators' metrics of one dimension, each named as evaluator.metric."""
 
@@ -172,18 +172,8 @@ def compare(
         for first, second in rivals:
             shared = sorted(first.scores.keys() & second.scores.keys())
             if len(shared) >= _FEWEST_SHARED:
-                rho, low, high = _correlation(first.scores, second.scores, shared, subjects)
-                pairings.append(
-                    Pairing(
-                        dimension=dimension,
-                        first=first.name,
-                        second=second.name,
-                        events=len(shared),
-                        rho=rho,
-                        low=low,
-                        high=high,
-                    )
-                )
+                rho = _correlation(first.scores, second.scores, shared, subjects)
+                pairings.append(Pairing(dimension, first.name, second.name, len(shared), *rho))
         disagreements += [
             Disagreement(
                 seq=seq,
