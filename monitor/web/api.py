@@ -26,6 +26,7 @@ from monitor.web.auth.access import CALLER
 from monitor.web.auth.person import annotator_name
 from monitor.web.auth.tokens import Token
 from monitor.web.bodies import read_body, read_object, split_records
+from monitor.web.labelling.disagreements import DisagreementParameters, disagreements
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
 from monitor.web.views.alert import AlertParameters, alert_report
@@ -37,7 +38,6 @@ from monitor.web.views.answers import (
     one_event,
     worst_answers,
 )
-from monitor.web.views.disagreements import DisagreementParameters, disagreements
 from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.incidents import IncidentDetails, IncidentParameters, incident_report, latest_incidents
 from monitor.web.views.labelling import QueueParameters, queue
