@@ -29,7 +29,6 @@ from monitor.web.bodies import read_body, read_object, split_records
 from monitor.web.labelling.disagreements import DisagreementParameters, disagreements
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
-from monitor.web.views.alert import AlertParameters, alert_report
 from monitor.web.views.answers import (
     AnswersParameters,
     EventParameters,
@@ -39,7 +38,14 @@ from monitor.web.views.answers import (
     worst_answers,
 )
 from monitor.web.views.documents import DocumentsParameters, documents
-from monitor.web.views.incidents import IncidentDetails, IncidentParameters, incident_report, latest_incidents
+from monitor.web.views.incidents import (
+    AlertParameters,
+    IncidentDetails,
+    IncidentParameters,
+    alert_report,
+    incident_report,
+    latest_incidents,
+)
 from monitor.web.views.labelling import QueueParameters, queue
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters

@@ -17,10 +17,9 @@ from monitor.web.labelling.naming import Visit, with_name
 from monitor.web.rendering import link, page, redirect
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
-from monitor.web.views.alert import AlertParameters, alert_report
 from monitor.web.views.answers import AnswersParameters, EventParameters, one_event, worst_answers
 from monitor.web.views.documents import DocumentsParameters, documents
-from monitor.web.views.incidents import IncidentParameters, incident_report
+from monitor.web.views.incidents import AlertParameters, IncidentParameters, alert_report, incident_report
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, Text, read_parameters
 from monitor.web.views.pipeline import pipeline_state

@@ -1,4 +1,4 @@
-"""Incidents, and the evidence that is shown for one of them or for one alert."""
+"""Incidents and alerts, each with its likely cause and its worst answers."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -11,18 +11,20 @@ from monitor.analysis.diagnosis.findings import with_groups, with_values
 from monitor.analysis.diagnosis.review import Explained, explained, fall_period
 from monitor.analysis.diagnosis.traffic_sample import RATES
 from monitor.analysis.diagnosis.trend import Release, releases, trend
-from monitor.analysis.incidents import find_incident, incidents_of, period_of
-from monitor.analysis.results import Alert
+from monitor.analysis.incidents import find_incident, incidents_of, period_of, shows_a_fall
+from monitor.analysis.results import Alert, AlertState
 from monitor.config import seconds
+from monitor.config.alert_types import ALERT_TYPES
 from monitor.errors import NotFoundError
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
 from monitor.store import events
 from monitor.web.views.answers import Answer, AnswersParameters, worst_answers
-from monitor.web.views.parameters import Number, Parameters, PersonParameters
+from monitor.web.views.parameters import Number, Parameters, PersonParameters, Text
 from monitor.web.views.scope import Scope
 
 _ANSWERS_SHOWN, _ANSWERS_RANKED = 5, 5_000
 _INCIDENTS_LISTED = 100
+_EARLIER_SHOWN = 10
 
 
 class IncidentParameters(PersonParameters):
@@ -44,6 +46,23 @@ class IncidentReport(IncidentDetails):
     incident: Explained
 
 
+class AlertParameters(PersonParameters):
+    name: Text = ""
+    dimension: Text = ""
+    segment: Text = ""
+    id: Number | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AlertReport(IncidentDetails):
+    name: str
+    about_pipeline: bool  # True for ingest alerts and for unknown names, such as the Prometheus rules'.
+    alert: Alert | None  # None if it has never fired.
+    states: list[AlertState]
+    others: list[Alert]  # Other times that it fired, newest first.
+    incident: Explained | None = None
+
+
 Report = TypeVar("Report", bound=IncidentDetails)
 
 
@@ -62,7 +81,7 @@ def incident_report(db: Database, scope: Scope, asked: IncidentParameters) -> In
         raise NotFoundError(f"incident {asked.id} is of another app")
     scope = replace(scope, app=incident.app)
     report = IncidentReport(incident=incident)
-    report = with_evidence(db, scope, report, incident.lead, incident)
+    report = _with_evidence(db, scope, report, incident.lead, incident)
     found = report.diagnosis
     if found and not found.period and incident.cause != "unclear":  # Its events have expired.
         found = replace(
@@ -75,7 +94,34 @@ def incident_report(db: Database, scope: Scope, asked: IncidentParameters) -> In
     return replace(report, diagnosis=found)
 
 
-def with_evidence(
+def alert_report(db: Database, scope: Scope, asked: AlertParameters) -> AlertReport:
+    named = [
+        each for each in scope.snapshot.alerts if each.app == scope.app and asked.name in ("", each.name)
+    ]
+    alert = max(named, key=lambda each: _match_rank(each, asked), default=None)
+    name = alert.name if alert else asked.name
+    states = [state for state in scope.states if state.name == name]
+    report = AlertReport(
+        name=name,
+        about_pipeline=name not in ALERT_TYPES or ALERT_TYPES[name].kind in ("ingest", "pipeline"),
+        alert=alert,
+        states=[state for state in states if (state.key, state.measure) == (alert.key, alert.measure)]
+        if alert
+        else states,
+        others=[each for each in reversed(named) if each is not alert][:_EARLIER_SHOWN],
+    )
+    if report.about_pipeline:
+        return report
+    if not alert:
+        dimension = asked.dimension if asked.dimension in scope.dimensions else ANSWER_FAITHFULNESS
+        return _with_answers(db, scope, report, AnswersParameters(app=scope.app, dimension=dimension))
+    known = incidents_of(db, scope.settings.analysis, scope.app)
+    holding = explained(db, scope.settings, [each for each in known if each.holds(alert.id)][:1])
+    report = replace(report, incident=next(iter(holding), None))
+    return _with_evidence(db, scope, report, alert, report.incident if shows_a_fall(alert) else None)
+
+
+def _with_evidence(
     db: Database, scope: Scope, report: Report, alert: Alert, incident: Explained | None
 ) -> Report:
     """Adds what `alert` watches during the incident's fall or, without one, during its own time."""
@@ -114,10 +160,21 @@ def with_evidence(
     }
     if confirmed:  # The judge may have scored these well.
         by_people = AnswersParameters.model_validate(query | {"show": "labelled_bad"})
-        report = replace(report, labelled_bad=with_answers(db, scope, report, by_people).answers)
-    return with_answers(db, scope, report, AnswersParameters.model_validate(query))
+        report = replace(report, labelled_bad=_with_answers(db, scope, report, by_people).answers)
+    return _with_answers(db, scope, report, AnswersParameters.model_validate(query))
 
 
-def with_answers(db: Database, scope: Scope, report: Report, query: AnswersParameters) -> Report:
+def _with_answers(db: Database, scope: Scope, report: Report, query: AnswersParameters) -> Report:
     worst = worst_answers(db, scope, query.model_copy(update={"limit": _ANSWERS_SHOWN}), _ANSWERS_RANKED)
     return replace(report, answers_query=query, answers=worst.answers)
+
+
+def _match_rank(alert: Alert, asked: AlertParameters) -> tuple[float, ...]:
+    """A sort key that prefers the requested id, then the subject, then a firing alert, then the latest."""
+    return (
+        alert.id == asked.id,
+        asked.dimension in ("", alert.dimension) and asked.segment in ("", alert.segment),
+        alert.ended_at is None,
+        (asked.dimension, asked.segment) == (alert.dimension or "", alert.segment) and alert.ended_at is None,
+        alert.started_at,
+    )
