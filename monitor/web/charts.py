@@ -52,9 +52,10 @@ class Chart:
     def path(self, positions: Iterable[Position]) -> str:
         return "M" + "L".join(f"{self.x(time)} {self.y(value)}" for time, value in positions)
 
-    def shade(self, start: float, end: float) -> None:
-        if end >= self.times[0] and start <= self.times[1]:
-            self.shades.append((self.x(start), max(0.5, round(self.x(end) - self.x(start), 2))))
+    def shade(self, falls: Iterable[tuple[float, float | None]]) -> None:
+        for start, ended_at in falls:
+            if (end := ended_at or math.inf) >= self.times[0] and start <= self.times[1]:
+                self.shades.append((self.x(start), max(0.5, round(self.x(end) - self.x(start), 2))))
 
     def mark(self, releases: Sequence[Release]) -> None:
         """Where releases crowd, the later ones get the room for their names."""
@@ -120,8 +121,7 @@ def estimate_chart(
             edge = [(p.time, p.high or 0) for p in held] + [(p.time, p.low or 0) for p in reversed(held)]
             chart.bands.append((basis, chart.path(edge) + "Z"))
     chart.dots.append((points[-1].basis, chart.x(points[-1].time), chart.y(points[-1].value)))
-    for began_at, ended_at in falls_of(incidents, dimension):
-        chart.shade(began_at, ended_at or math.inf)
+    chart.shade(falls_of(incidents, dimension))
     chart.mark(releases)
     tipped = points[:: -math.ceil(len(points) / _MOST_TIPS)][::-1]
     _add_tips(chart, [(point.time, wording.point(point)) for point in tipped])
@@ -143,8 +143,7 @@ def trend_chart(
         if series:
             chart.lines.append((f"series-{number}", chart.path(series)))
             chart.dots.append((f"series-{number}", chart.x(series[-1][0]), chart.y(series[-1][1])))
-    for began_at, ended_at in falls:
-        chart.shade(began_at, ended_at or math.inf)
+    chart.shade(falls)
     chart.mark(releases)
     tips = [
         [f"{wording.title(name)} {_nearest(trend[name], time):.2f}" for name in trend if trend[name]]
@@ -175,13 +174,10 @@ def _baseline_level(norm: Norm, *, rated: bool) -> float | None:
 
 def _empty_chart(times: Sequence[float], values: Sequence[float], *, as_percent: bool) -> Chart:
     """An empty chart whose value axis ends at 1 and spans at least 0.2, so that noise looks small."""
-    step = _value_step(1 - min(*values, 0.8))
-    low = max(0.0, math.floor(min(*values, 0.8) / step + 1e-9) * step)
+    lowest = min(*values, 0.8)
+    step = 0.05 if lowest > 0.799 else 0.1 if lowest > 0.499 else 0.25
+    low = max(0.0, math.floor(lowest / step + 1e-9) * step)
     return Chart((min(times[0], times[-1] - 1), times[-1]), low, step, as_percent)
-
-
-def _value_step(span: float) -> float:
-    return 0.05 if span < 0.201 else 0.1 if span < 0.501 else 0.25
 
 
 def _add_tips(chart: Chart, tips: Sequence[tuple[float, str]]) -> None:

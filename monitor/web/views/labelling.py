@@ -12,7 +12,6 @@ from monitor.config.analysis import Guideline
 from monitor.errors import InputError, NotFoundError
 from monitor.events.labels import definitions
 from monitor.events.redaction import Redactor
-from monitor.labels.dimensions import dimensions
 from monitor.labels.serving import AnnotatorQueue
 from monitor.store import labels, texts
 from monitor.web.views.answers import EventParameters, Texts
@@ -72,8 +71,7 @@ def queue_of(db: Database, scope: Scope, annotator: str) -> AnnotatorQueue:
 
 def questions(_: Database, scope: Scope, __: Parameters) -> dict[str, str]:
     """The definition of each dimension that people label."""
-    defined = definitions(scope.settings)
-    return {name: defined.get(name, "") for name in dimensions(settings=scope.settings)}
+    return definitions(scope.settings)
 
 
 def event_number(db: Database, scope: Scope, asked: EventParameters) -> int:
@@ -89,7 +87,7 @@ def label_value(text: str) -> int | None:
 
 
 def check_guidelines(settings: Settings) -> None:
-    known = dimensions(settings=settings)
+    known = definitions(settings)
     for name in settings.labels.guidelines:
         if name not in known:
             raise InputError(f"labels.guidelines.{name} is no dimension: there are {', '.join(known)}")
