@@ -2,26 +2,18 @@
 
 import random
 import re
-import tomllib
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
-from monitor.demo.help_centre import articles
+from monitor.demo.help_centre import articles, contents
 from monitor.events.event import ANSWER_FAITHFULNESS
 
 _FIGURE = re.compile(r"\b\d+(?: working| hotel)?(?: (?!in\b)\w+)?")
 _WITH_HISTORY = 0.2
 
 
-@cache
-def _texts() -> dict[str, Any]:
-    return tomllib.loads(files("monitor.demo").joinpath("chat.toml").read_text(encoding="utf-8"))
-
-
 def as_chat(record: dict[str, Any]) -> dict[str, Any]:
     """What it adds to the answer is supported by the contexts, so the record's labels stay true."""
-    chance, texts = random.Random(record["id"]), _texts()
+    chance, texts = random.Random(record["id"]), contents("chat.toml")
     by_id = {article.id: article for article in articles()}
     retrieved = [by_id.get(name) for name in record["context_ids"]]
     contexts = [

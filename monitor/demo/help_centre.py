@@ -20,20 +20,20 @@ class Article:
 
 
 @cache
-def _contents() -> dict[str, Any]:
-    return tomllib.loads(files("monitor.demo").joinpath("help_centre.toml").read_text(encoding="utf-8"))
+def contents(file: str = "help_centre.toml") -> dict[str, Any]:
+    return tomllib.loads(files("monitor.demo").joinpath(file).read_text(encoding="utf-8"))
 
 
 def phrases(kind: str) -> list[str]:
-    return list(_contents()["phrases"][kind])
+    return list(contents()["phrases"][kind])
 
 
 @cache
 def articles() -> tuple[Article, ...]:
     chance = random.Random(0)
     written: list[Article] = []
-    for fact in _contents()["facts"]:
-        for subject in _contents()["subjects"][fact["subject"]]:
+    for fact in contents()["facts"]:
+        for subject in contents()["subjects"][fact["subject"]]:
             right, *wrong = chance.sample(fact["values"], len(fact["values"]))
             written.append(
                 Article(
@@ -50,7 +50,7 @@ def articles() -> tuple[Article, ...]:
 
 @cache
 def broken_article() -> Article:
-    given = _contents()["broken"]
+    given = contents()["broken"]
     invented = tuple(f"{given['answer']} {each}" for each in given["inventions"])
     return Article(given["id"], "prices", given["text"], tuple(given["questions"]), given["answer"], invented)
 

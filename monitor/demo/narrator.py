@@ -23,9 +23,8 @@ class Narrator:
 
     def news(self, db: Database, snapshot: Snapshot, now: float) -> list[str]:
         """Returns the lines not yet printed, in rich's markup and in the order of the story's time."""
-        lines = sorted(
-            [*self._acts(now), *self._alerts(db, snapshot, now), *self._estimate(snapshot, now)], key=_time
-        )
+        lines = [*self._acts(now), *self._alerts(db, snapshot, now), *self._estimate(snapshot, now)]
+        lines.sort(key=lambda line: line[0])
         return [f"[dim]{self._clock(time)}[/]  {line}" for time, line in lines]
 
     def _clock(self, time: float) -> str:
@@ -73,7 +72,3 @@ def _topics(db: Database) -> Iterator[str]:
     for topic in (explain_drift(db, APP) or {}).get("topics", [])[:2]:
         keywords, example = ", ".join(topic["keywords"][:3]), topic["examples"][0]
         yield f'  {topic["share"]:.0%} of queries are about {keywords}, such as "{example}"'
-
-
-def _time(line: tuple[float, str]) -> float:
-    return line[0]
