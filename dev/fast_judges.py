@@ -1,7 +1,7 @@
 """The recipe of the fast profile's judges."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +28,6 @@ from monitor.training.synthetic.negatives import (
     similar_questions,
     swapped_answers,
     synthetic,
-    withheld_evidence,
 )
 from monitor.training.train import TrainingPlan, train_judge
 
@@ -36,6 +35,20 @@ FILES = ("ragtruth_qa_train.jsonl", "expertqa_claims.jsonl", "clapnq_dev.jsonl")
 VALIDATION_SHARE = 0.15
 _SHORTEST_OPENING = 40  # Characters.
 _SETTINGS = JudgeSettings(profile="fast")
+
+
+def withheld_evidence(event: Event, rng: random.Random) -> Iterator[Event]:
+    """Makes an unfaithful event by removing the passage that supports one sentence of the answer."""
+    contexts = event.contexts or ()
+    statements = read_answer(event.answer).statements if event.labels.get(ANSWER_FAITHFULNESS) else ()
+    if len(contexts) < 2 or not statements:
+        return
+    claim = rng.choice(statements).text
+    said = content_keys(claim) - content_keys(event.query)
+    source, *others = sorted(contexts, key=lambda context: -len(said & content_keys(context)))
+    lost = (said & content_keys(source)) - content_keys(" ".join(others))
+    if len(lost) >= 3 and 2 * len(lost) >= len(said):
+        yield synthetic(event, "withheld", {ANSWER_FAITHFULNESS: 0}, claim, others, (0, len(claim)))
 
 
 def split_data(folder: Path) -> tuple[list[Event], list[Event]]:

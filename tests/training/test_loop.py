@@ -12,6 +12,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from dev.fast_judges import withheld_evidence
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DIMENSIONS
 from monitor.judges.card import OTHER_LANGUAGES, READER_FORMAT, Card, Reader, read_card, write_card
@@ -21,7 +22,6 @@ from monitor.training.examples import split_by_group
 from monitor.training.synthetic.corpus import read_corpus
 from monitor.training.synthetic.corruptions import Rewriter
 from monitor.training.synthetic.drafts import read_shots, write_drafts
-from monitor.training.synthetic.negatives import withheld_evidence
 from monitor.training.synthetic.writers import LocalWriter
 from monitor.training.train import train_custom
 from tests.fakes import make_event

@@ -74,20 +74,6 @@ def claim_twins(event: Event, rewriter: Rewriter, rng: random.Random) -> Iterato
         )
 
 
-def withheld_evidence(event: Event, rng: random.Random) -> Iterator[Event]:
-    """Makes an unfaithful event by removing the passage that supports one sentence of the answer."""
-    contexts = event.contexts or ()
-    statements = read_answer(event.answer).statements if event.labels.get(ANSWER_FAITHFULNESS) else ()
-    if len(contexts) < 2 or not statements:
-        return
-    claim = rng.choice(statements).text
-    said = content_keys(claim) - content_keys(event.query)
-    source, *others = sorted(contexts, key=lambda context: -len(said & content_keys(context)))
-    lost = (said & content_keys(source)) - content_keys(" ".join(others))
-    if len(lost) >= 3 and 2 * len(lost) >= len(said):
-        yield synthetic(event, "withheld", {ANSWER_FAITHFULNESS: 0}, claim, others, (0, len(claim)))
-
-
 def nearest(vectors: Vectors, among: Vectors, count: int) -> NDArray[np.intp]:
     """For each vector, the indices of the most similar others, the closest first."""
     blocks = (vectors[start : start + _BLOCK] @ among.T for start in range(0, len(vectors), _BLOCK))
