@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from monitor.errors import InputError
 from monitor.events.fields import folded
@@ -49,20 +50,19 @@ def require_enough(found: list[str]) -> None:
         raise InputError(f"{FEWEST_PASSAGES} different passages are needed, and there are {len(found)}")
 
 
-def _read_columns(path: Path, names: Iterable[str]) -> Iterator[tuple[str, dict[str, object]]]:
-    """Each row's position, and its cells under `names`, however the file spells them."""
-    wanted = {folded(name): name for name in names}
+def _text_cells(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each row's position, and its first filled column of text, however the file spells that."""
     lacking, found = [], False
     for row in read_rows(path):
         if row.error:
             raise InputError(f"{path}, {row.position}: {row.error}")
-        cells = {wanted[folded(name)]: cell for name, cell in row.fields.items() if folded(name) in wanted}
-        if cells:
+        cells = {folded(name): cell for name, cell in row.fields.items()}
+        if texts := [cells[name] for name in map(folded, _TEXT_COLUMNS) if name in cells]:
             found = True
-            yield row.position, cells
+            yield row.position, unpacked(next(filter(None, texts), ""))
         else:
             lacking.append(
-                f"{row.position}: it has {listed(row.fields)}, but none of {listed(wanted.values())}"
+                f"{row.position}: it has {listed(row.fields)}, but none of {listed(_TEXT_COLUMNS)}"
             )
     if lacking and not found:
         raise InputError(f"{path}, {lacking[0]}")
@@ -76,8 +76,7 @@ def _documents(path: Path) -> Iterator[str]:
         text = _prose(path).replace("\r\n", "\n")
         yield "\n".join(" ".join(paragraph.split()) for paragraph in text.split("\n\n"))
         return
-    for position, cells in _read_columns(path, _TEXT_COLUMNS):
-        cell = unpacked(next((cells[name] for name in _TEXT_COLUMNS if cells.get(name)), ""))
+    for position, cell in _text_cells(path):
         for text in cell if isinstance(cell, list) else [cell]:
             if isinstance(text, dict | list):
                 raise InputError(f"{path}, {position}: a passage must be plain text")
