@@ -55,12 +55,8 @@ def store(db: Database, uploader: str, number: int) -> None:
     with transaction(db):
         if _status(db, uploader, number) == "previewed":
             given = [label for label, _ in uploads.labels_of(db, number)]
-            uploads.put_labels(
-                db,
-                number,
-                "stored",
-                [(new, old) for new, old in _with_earlier(db, given) if new.value != old],
-            )
+            changed = [(new, old) for new, old in _with_earlier(db, given) if new.value != old]
+            uploads.put_labels(db, number, "stored", changed)
             record_labels(db, given)
 
 
