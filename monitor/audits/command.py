@@ -156,7 +156,7 @@ class Audit:
 
     async def _cached(self, keys: list[str]) -> dict[str, Assessment]:
         stored = assessments.cached(self._db, keys) if self._db else {}
-        return {**(self._details.cached(keys) if self._details else {}), **stored}
+        return {**(self._details.known if self._details else {}), **stored}
 
     def _labels(self, dimension: str) -> dict[int, int]:
         events = self._selection.events

@@ -1,7 +1,6 @@
 """A file of every assessment of an audit, which is also its cache."""
 
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,8 +20,8 @@ class DetailsFile:
 
     def __init__(self, path: Path) -> None:
         self.steps: dict[str, list[str]] = {}
+        self.known: dict[str, Assessment] = {}  # By cache key.
         self._path = path
-        self._known: dict[str, Assessment] = {}
         self._written: set[tuple[str, str, str]] = set()
         try:
             create_private(path)
@@ -35,9 +34,6 @@ class DetailsFile:
                     file.write(b"\n")
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-    def cached(self, keys: Sequence[str]) -> Mapping[str, Assessment]:
-        return {key: self._known[key] for key in keys if key in self._known}
 
     def add(self, event: Event, key: str, assessment: Assessment) -> None:
         if (key, event.app, event.id) in self._written:
@@ -58,7 +54,7 @@ class DetailsFile:
         except ValueError:
             return  # Cut short by a crash.
         if not assessment.failures:
-            self._known[fields["cache_key"]] = assessment
+            self.known[fields["cache_key"]] = assessment
             self._written.add((fields["cache_key"], fields["app"], fields["id"]))
         if "steps_id" in assessment.metadata:
             self.steps[assessment.metadata["steps_id"]] = assessment.metadata["steps"]
