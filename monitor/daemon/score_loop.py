@@ -43,8 +43,8 @@ _ALONE_AFTER_ATTEMPTS = 2
 _REJECT_AFTER_ATTEMPTS = 7
 _MATCHED_SEQ = "matched_seq"
 _SECONDS_BETWEEN_MATCHES = 60
-# A batch of rescoring takes as long as the live one before it, within these seconds.
-_SHORTEST_RESCORING, _LONGEST_RESCORING = 2.0, 10.0
+# A batch of rescoring takes as long as the live one before it, and at least these seconds.
+_SHORTEST_RESCORING = 2.0
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Scorer:
             if not self._rescoring and (finishing or (not control.once and started > self._match_at)):
                 await self._match_workers()
             if self._rescoring and control.running:
-                await self._rescore(min(max(_SHORTEST_RESCORING, live_seconds), _LONGEST_RESCORING))
+                await self._rescore(max(_SHORTEST_RESCORING, live_seconds))
             elif finishing:
                 control.stop.set()
             elif not batch:

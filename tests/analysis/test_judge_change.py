@@ -4,6 +4,7 @@ import json
 import random
 import time
 from contextlib import closing
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -168,3 +169,24 @@ def test_the_daemon_scores_new_events_first_and_stops_when_it_is_told_to(db, db_
     run_once(settings, resumed)
     assert sum(map(len, resumed.batches)) == 320 - stopped.done
     assert [(e.judge_version, e.events) for e in load_snapshot(db, settings).estimates] == [("judge-1", 322)]
+
+
+def test_slow_judges_that_are_never_idle_give_rescoring_half_of_their_time(
+    db, db_path, tmp_path, monkeypatch
+):
+    log = tmp_path / "log.jsonl"
+    log.write_bytes(lines(hours(0, 8)))
+    settings = daemon_settings(db_path, log, analysis=ANALYSIS, queue={"batch_size": 20})
+    run_once(settings, NumberedJudge(0))
+    log.write_bytes(lines(hours(0, 8) + hours(8, 10)))
+    new = NumberedJudge(1).activate(db, settings, rescore_first=False)
+
+    def spent():
+        return 3.0 * sum(map(len, new.batches))
+
+    monkeypatch.setattr(
+        "monitor.daemon.score_loop.time", SimpleNamespace(monotonic=spent, perf_counter=spent)
+    )
+    run_once(settings, new)
+    live = [n for n, batch in enumerate(new.batches) if int(batch[0].removeprefix("e")) >= 320]
+    assert max(len(new.batches[n + 1]) for n in live if n + 1 not in live) == 20
