@@ -12,11 +12,14 @@ from monitor.config import Settings
 from monitor.config.evaluators import VERDICT
 from monitor.evaluators.catalogue import open_evaluators
 from monitor.evaluators.contract import Assessment
+from monitor.evaluators.llm.client import EndpointError
 from monitor.evaluators.running import assess_all, cache_key, self_judging
 from monitor.events.event import Event
 from monitor.terminal import progress_bar
 
 log = logging.getLogger(__name__)
+
+_FAILURES_TO_GIVE_UP = 8  # If none has succeeded. The rest would only cost time and money.
 
 
 def ask_for_verdicts(
@@ -34,7 +37,7 @@ def ask_for_verdicts(
 
 
 async def _ask(events: Sequence[Event], settings: Settings, seconds: float | None) -> list[Assessment]:
-    options, found = settings.evaluators, dict[int, Assessment]()
+    options, found, distinct = settings.evaluators, dict[int, Assessment](), dict[str, Assessment]()
     async with open_evaluators([VERDICT], settings, {}) as loaded:
         [evaluator] = loaded.evaluators
         calls = len({cache_key(evaluator, event) for event in events})
@@ -42,9 +45,12 @@ async def _ask(events: Sequence[Event], settings: Settings, seconds: float | Non
         if warning := self_judging(loaded.model, options.generator_model, events):
             log.warning(warning)
 
-        def done(number: int, _key: str, assessment: Assessment) -> None:
-            found[number] = assessment
+        def done(number: int, key: str, assessment: Assessment) -> None:
+            found[number] = distinct[key] = assessment
             bar.update()
+            if len(distinct) == _FAILURES_TO_GIVE_UP and all(each.failures for each in distinct.values()):
+                reason = next(iter(assessment.failures.values()))
+                raise EndpointError(f"{options.endpoint} gave no verdict in {len(distinct)} calls: {reason}")
 
         with progress_bar("Verdicts", len(events)) as bar, suppress(TimeoutError):
             asking = assess_all(

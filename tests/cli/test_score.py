@@ -57,6 +57,15 @@ def test_an_endpoint_adds_its_verdicts_and_nothing_is_sent_without_one(cli, judg
     assert len(server.requests) == 2
 
 
+def test_an_endpoint_that_only_talks_nonsense_is_given_up(cli, judges):
+    records = "\n".join(json.dumps(RECORD | {"answer": f"At {hour}."}) for hour in range(50))
+    with ScriptedServer() as server:
+        server.answer = lambda _: "Hm."
+        result = cli("score", "-", "--endpoint", server.url, input=records)
+    assert (result.exit_code, len(server.requests) < 20) == (3, True)
+    assert "the reply is not JSON" in result.stderr
+
+
 def test_a_null_score_has_its_reason(cli, judges):
     [line] = printed(cli("score", "-", input=json.dumps(RECORD | {"metadata": {"refusal": True}})))
     assert (line["status"], line["refusal"], line["scores"]["answer_faithfulness"]) == ("scored", True, None)
