@@ -179,7 +179,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=2_000)
     parser.add_argument("--grades", type=Path, help="adds real errors, from this file")
-    parser.add_argument("--llms", nargs="+", choices=LLMS, default=["good", "useless"], help="for the grid")
+    parser.add_argument("--llms", nargs="+", choices=LLMS, default=["good"], help="for the grid")
     arguments = parser.parse_args()
     for name in arguments.parts or parts:
         parts[name](arguments)

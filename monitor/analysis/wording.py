@@ -87,7 +87,8 @@ def llm_worth(estimate: Estimate) -> str:
         )
     wide, with_calls = f"The interval is {_points(llm.width)} wide", _points(llm.width_with_more_calls)
     if llm.width_without is None or llm.width_with_more_labels is None:
-        said.append(f"{wide}, and {MORE_CALLS:,} more calls would make it about {with_calls}.")
+        buys = f", and {MORE_CALLS:,} more calls would make it about {with_calls}"
+        said.append(f"{wide}{buys * (with_calls != _points(llm.width))}.")
     else:
         said.append(
             f"{wide} with its {counted(llm.verdicts, 'verdict')}, and {_points(llm.width_without)} without. "
