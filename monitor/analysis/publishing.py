@@ -9,7 +9,6 @@ from functools import partial
 from monitor.analysis import score_sources, segment_watch
 from monitor.analysis.checks.labels import LabelCheck
 from monitor.analysis.checks.scores import budget_of
-from monitor.analysis.checks.verdicts import regressed_by_llm
 from monitor.analysis.estimates.estimator import Estimator
 from monitor.analysis.estimates.label_arrays import (
     BASELINE_VERDICTS,
@@ -203,7 +202,7 @@ class Publisher:
         for dimension, book in books.items():
             check = _check(step, dimension, book, open_alerts, BASELINE_VERDICTS)
             budget = budget_of(settings, len(books))
-            state, settled_to = regressed_by_llm(check, book.model, budget, settled.get(dimension, -math.inf))
+            state, settled_to = check.regressed_by_llm(book.model, budget, settled.get(dimension, -math.inf))
             if math.isfinite(settled_to):
                 settled[dimension] = settled_to
             found.append(state)

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 
 from sqlite_utils import Database
 
-from monitor.analysis.checks.verdicts import NO_BASELINE
+from monitor.analysis.checks.labels import NO_BASELINE
 from monitor.analysis.snapshot import alert_states
 from monitor.audits.budget import RESERVED, add_spent, spent_on
 from monitor.config.alert_types import REGRESSED_BY_LLM
