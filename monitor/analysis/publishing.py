@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +17,7 @@ from monitor.analysis.estimates.label_arrays import (
     load_verdict_books,
 )
 from monitor.analysis.reported import REPORTED, summarise
-from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertKey, AlertState, Estimate
+from monitor.analysis.results import ALL_TRAFFIC, AlertState, Estimate
 from monitor.analysis.snapshot import BASELINE, ESTIMATES, LABELS, UNWATCHED, alert_of
 from monitor.analysis.step import Step
 from monitor.config import seconds
@@ -168,14 +167,13 @@ class Publisher:
     def _check_labels(self, step: Step, estimates: list[Estimate]) -> None:
         settings, state, verdicts = step.settings.analysis, step.state, []
         budget = budget_of(settings, sum(len(book.stream) > 0 for book in self._books.values()))
-        open_alerts = {alert.key: alert for alert in map(alert_of, step.open_alerts)}
         longest = {
             e.dimension: e.by_labels or e
             for e in estimates
             if (e.window, e.segment) == (settings.longest_window, "")
         }
         for dimension, book in self._books.items():
-            check = _check(step, dimension, book, open_alerts)
+            check = _check(step, dimension, book)
             regressed, settled_to = check.regressed(budget, state.labels_settled_to.get(dimension, -math.inf))
             if math.isfinite(settled_to):
                 state.labels_settled_to[dimension] = settled_to
@@ -192,15 +190,15 @@ class Publisher:
             stale_at = stale_at if gold_version == self._gold_version else -math.inf
             verdicts += [check.degraded(), check.stale(estimate, stale_at)]
         state.round_verdicts["labels"] = verdicts
-        self._check_llm(step, open_alerts)
+        self._check_llm(step)
         unchecked = AlertState(name="RagQueryDrift", app=step.app, measure="drifted_share")
         state.round_verdicts.setdefault("drift", [replace(unchecked, waiting_for="its first check")])
 
-    def _check_llm(self, step: Step, open_alerts: Mapping[AlertKey, Alert]) -> None:
+    def _check_llm(self, step: Step) -> None:
         settings, settled, found = step.settings.analysis, step.state.verdicts_settled_to, []
         books = self._verdict_books if VERDICT in step.settings.evaluators.use else {}
         for dimension, book in books.items():
-            check = _check(step, dimension, book, open_alerts, BASELINE_VERDICTS)
+            check = _check(step, dimension, book, BASELINE_VERDICTS)
             budget = budget_of(settings, len(books))
             state, settled_to = check.regressed_by_llm(book.model, budget, settled.get(dimension, -math.inf))
             if math.isfinite(settled_to):
@@ -211,13 +209,7 @@ class Publisher:
             step.dropped_alerts += [row for row in step.open_alerts if row.name == REGRESSED_BY_LLM]
 
 
-def _check(
-    step: Step,
-    dimension: str,
-    book: LabelBook | VerdictBook,
-    open_alerts: Mapping[AlertKey, Alert],
-    wanted: int = 0,
-) -> LabelCheck:
+def _check(step: Step, dimension: str, book: LabelBook | VerdictBook, wanted: int = 0) -> LabelCheck:
     before, after = step.keeper.split_labels(dimension, book, step.now, wanted)
     return LabelCheck(
         settings=step.settings.analysis,
@@ -227,5 +219,5 @@ def _check(
         stream=book.stream.between(-math.inf, step.now),
         before=before,
         after=after,
-        open_alerts=open_alerts,
+        open_alerts={alert.key: alert for alert in map(alert_of, step.open_alerts)},
     )
