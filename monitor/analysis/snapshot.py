@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 from sqlite_utils import Database
@@ -28,6 +28,7 @@ BASELINE = TypeAdapter(AppBaseline)
 LABELS = TypeAdapter(LabelHealth)
 UNWATCHED = TypeAdapter(tuple[Unwatched, ...])
 _DRIFT = TypeAdapter(Drift)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,22 +76,14 @@ class Snapshot:
 
 def load_snapshot(db: Database, settings: Settings) -> Snapshot:
     with db.atomic():
-        found = [
-            each
-            for text in results.results(db, "estimates").values()
-            for each in ESTIMATES.validate_json(text)
-        ]
+        found = _of_all_apps(db, "estimates", ESTIMATES)
         baselines = tuple(map(BASELINE.validate_json, results.results(db, "baseline").values()))
         checks = (drift.latest_check(db, baseline.app) for baseline in baselines)
         history = tuple(map(alert_of, alerts.recent(db, _ALERTS_SHOWN)))
-        ingest = map(ALERT_STATES.validate_json, results.results(db, "ingest").values())
+        verdicts = alert_states(db) + _of_all_apps(db, "ingest", ALERT_STATES)
         snapshot = Snapshot(
-            estimates=tuple(found),
-            reported=tuple(
-                each
-                for text in results.results(db, "reported").values()
-                for each in REPORTED.validate_json(text)
-            ),
+            estimates=found,
+            reported=_of_all_apps(db, "reported", REPORTED),
             baselines=baselines,
             drift=tuple(
                 _DRIFT.validate_python(check[0])
@@ -99,7 +92,7 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
                 for baseline, check in zip(baselines, checks, strict=True)
             ),
             labels=tuple(map(LABELS.validate_json, results.results(db, "labels").values())),
-            alert_states=_as_stored(chain(alert_states(db), *ingest), history),
+            alert_states=_as_stored(verdicts, history),
             alerts=history,
             rescoring=tuple(judges.rescorings(db)),
             analysed_to={each.app: rollups.cursor(db, each.app).time for each in baselines},
@@ -110,11 +103,13 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
         return replace(snapshot, unwatched=tuple(_unwatched(db, snapshot)))
 
 
-def alert_states(db: Database) -> list[AlertState]:
+def alert_states(db: Database) -> tuple[AlertState, ...]:
     """What the checks on quality last found, in every app."""
-    return [
-        each for text in results.results(db, "alerts").values() for each in ALERT_STATES.validate_json(text)
-    ]
+    return _of_all_apps(db, "alerts", ALERT_STATES)
+
+
+def _of_all_apps(db: Database, kind: results.Kind, form: TypeAdapter[tuple[Item, ...]]) -> tuple[Item, ...]:
+    return tuple(each for text in results.results(db, kind).values() for each in form.validate_json(text))
 
 
 def _unwatched(db: Database, snapshot: Snapshot) -> Iterator[Unwatched]:
