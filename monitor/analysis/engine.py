@@ -3,23 +3,28 @@
 import math
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from sqlite_utils import Database
 
 from monitor.analysis import alerts
-from monitor.analysis.ingest import IngestWatch
+from monitor.analysis.checks.ingest import LATEST_RECORDS, MAPPING, SILENT, mapping, silence
 from monitor.analysis.jobs import AppAnalysis, Goal
+from monitor.analysis.results import AlertState
 from monitor.analysis.snapshot import UNWATCHED
 from monitor.analysis.step import Premises, Step
 from monitor.analysis.unwatched import after_failure
-from monitor.config import Settings
+from monitor.config import Settings, seconds
+from monitor.events.event import DEFAULT_APP
 from monitor.store import events
 from monitor.store.analysis import baselines, results, rollups, states
-from monitor.store.analysis.alerts import last_id
+from monitor.store.analysis.alerts import firing, last_id, recent_arrivals, recent_rejects
 from monitor.store.database import transaction
+from monitor.store.intake import counts
 from monitor.terminal import log_error_once
+from monitor.times import DAY
 
 _SECONDS_A_CALL = 2.0
 _INGEST_REFRESH_SECONDS = 60
@@ -33,7 +38,7 @@ class Engine:
         self._db, self._settings, self._live = db, settings, live
         rollups.relax_durability(db)
         self._apps: dict[str, AppAnalysis] = {}
-        self._ingest = IngestWatch(db, settings.analysis)
+        self._last_change: dict[str, tuple[int, float]] = {}  # Each app's count of records, and since when.
         self._ingest_recorded: object = None
 
     def advance(
@@ -117,9 +122,10 @@ class Engine:
         return None if math.isinf(time) else math.nextafter(time, -math.inf)
 
     def check_ingest(self, now: float) -> None:
-        db, gaps = self._db, {app: each.state.longest_gap for app, each in self._apps.items()}
+        """Watches the records that arrive. It goes by the wall clock, as silence stops event time."""
+        db = self._db
         try:
-            found = self._ingest.verdicts(now, gaps)
+            found = self._ingest_verdicts(now)
         except Exception as error:
             self._outlast(error, "the check of the records that arrive")
             return
@@ -132,3 +138,22 @@ class Engine:
                 if app not in found:
                     results.delete_result(db, "ingest", app)
         self._ingest_recorded = recorded
+
+    def _ingest_verdicts(self, now: float) -> dict[str, list[AlertState]]:
+        db, before, self._last_change, found = self._db, self._last_change, {}, {}
+        gaps = {app: each.state.longest_gap for app, each in self._apps.items()}
+        least_silence = seconds(self._settings.analysis.silence)
+        onsets = {(row.app, row.name): row.onset for row in firing(db)}
+        by_app = counts.by_app(db) or {DEFAULT_APP: Counter()}  # It stands in until a record names another.
+        for app, outcomes in by_app.items():
+            records = sum(outcomes[outcome] for outcome in counts.OUTCOMES)
+            # The time for which the daemon was down does not count.
+            known, since = before.get(app, (records, onsets.get((app, SILENT), now)))
+            _, since = self._last_change[app] = records, since if records == known else now
+            rejects = recent_rejects(db, app, now - DAY, LATEST_RECORDS)
+            events = recent_arrivals(db, app, now - DAY, LATEST_RECORDS)
+            found[app] = list(mapping(app, rejects, events, firing=(app, MAPPING) in onsets))
+            # Records that cannot be read name no app, so the default one may hold nothing else.
+            if outcomes["scored"] or len(by_app) == 1:
+                found[app].append(silence(app, since, now, least_silence, gaps.get(app, 0.0)))
+        return found
