@@ -7,14 +7,15 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from sqlite_utils import Database
 
 from monitor.analysis.estimates.by_llm import by_model, worth
-from monitor.analysis.estimates.label_arrays import LabelBook, VerdictBook
+from monitor.analysis.estimates.label_arrays import LabelBook, VerdictBook, load_book, load_verdict_books
 from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Basis, Estimate
 from monitor.analysis.rollups import TRAFFIC, Rollups
 from monitor.analysis.segments import VARIANT, variants
 from monitor.analysis.state import AnalysisState
-from monitor.config import seconds
+from monitor.config import Settings, seconds
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats import tally
@@ -37,10 +38,13 @@ from monitor.stats.windowed import (
     scores_differ,
     unlabelled_sums,
 )
+from monitor.store import labels
+from monitor.store.analysis import alerts, results
 from monitor.store.analysis.alerts import AlertRow
 from monitor.times import DAY, HOUR, Period, floor_to
 
 _OLDER_LABELS = 300  # The most earlier labels to use for a window that has too few of its own.
+_ALERTS_READ = 5_000
 _SCORES_DIFFER = "the judge scores this traffic otherwise than the labelled rows"
 _REST_DIFFERS = "the judge scores the rest of the window otherwise than its labelled part"
 # The share of a window's traffic that live labels must stand for: always, and if it has changed outside them.
@@ -208,8 +212,8 @@ class Estimator:
         if traffic.empty:
             traffic = tally.sums_of(tallies.sum(axis=0))
         options = [
-            against_gold(labels, traffic, design_effect, change)
-            for labels, change in self._options(raw, older, gold)
+            against_gold(earlier, traffic, design_effect, change)
+            for earlier, change in self._options(raw, older, gold)
         ]
         best = max(options, key=lambda option: (option.basis == "reference", len(option.gold.labels)))
         return corrected(raw, best, self.settings, design_effect)
@@ -288,3 +292,26 @@ class Estimator:
         if raw.segment.startswith(VARIANT):
             return []
         return [name for name in variants(self.state) if self.state.segments[name].last_at >= raw.period[0]]
+
+
+def estimates_until(
+    db: Database, settings: Settings, app: str, length: str, end: float
+) -> dict[str, Estimate]:
+    """By dimension, for all traffic in a period that is none of the windows, with today's labels."""
+    analysis = settings.analysis.model_copy(update={"windows": (length,)})
+    state = AnalysisState.from_rows(results.state_rows(db, app))
+    estimator = Estimator(
+        settings=analysis,
+        app=app,
+        now=end,
+        rollups=Rollups(db, analysis, app, state),
+        state=state,
+        books={
+            name: load_book(db, analysis, app, name, version, [(-math.inf, end)])
+            for name, version in state.judges.items()
+        },
+        verdict_books=load_verdict_books(db, settings, app, state.judges, recent=end - seconds(length)),
+        gold_version=labels.gold_version(db, app),
+        alerts=[each for each in alerts.recent(db, _ALERTS_READ, app) if each.onset < end],
+    )
+    return {each.dimension: each for each in estimator.estimates(ALL_TRAFFIC) if each.value is not None}

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from monitor.analysis.diagnosis.review import Explained, explained
 from monitor.analysis.diagnosis.trend import Release, mean_scores, releases
 from monitor.analysis.drift.check import explain_drift, grown_between
-from monitor.analysis.estimates.periods import estimates_until
+from monitor.analysis.estimates.estimator import estimates_until
 from monitor.analysis.incidents import incidents_of
 from monitor.analysis.results import Estimate
 from monitor.config import Settings, seconds
