@@ -245,7 +245,7 @@ def _correlation(
     seqs: Sequence[int],
     subjects: Mapping[int, Subject],
 ) -> tuple[float, float, float] | tuple[None, None, None]:
-    from monitor.stats.correlation import spearman_interval
+    from monitor.stats.classification import spearman_interval
 
     found = spearman_interval(
         [first[s] for s in seqs], [second[s] for s in seqs], [subjects[s].question for s in seqs]

@@ -1,10 +1,11 @@
-"""How well scores agree with labels, with bootstrap intervals."""
+"""How well scores agree with labels, with intervals."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from monitor.stats.rates import Floats
 
@@ -12,6 +13,9 @@ _RESAMPLES = 1000
 _BINS = 10
 _FEWEST_OF_A_KIND = 10  # With fewer good or bad events, the variance of an AUROC is itself a guess.
 _LARGEST_R_SQUARED = 0.99  # Keeps the multiplier finite.
+_FEWEST_CLUSTERS = 4
+_MOST_GROUPS = 60
+_ALMOST_ONE = 1 - 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +67,8 @@ def balanced_accuracy(labels: Floats, scores: Floats) -> float:
     return float((np.mean(scores[labels == 1] >= 0.5) + np.mean(scores[labels == 0] < 0.5)) / 2)
 
 
-def f1_of_bad(labels: Floats, scores: Floats, threshold: float = 0.5) -> float:
-    flagged, bad = scores < threshold, labels == 0
+def f1_of_bad(labels: Floats, scores: Floats) -> float:
+    flagged, bad = scores < 0.5, labels == 0
     return float(2 * (flagged & bad).sum() / (flagged.sum() + bad.sum()))
 
 
@@ -79,6 +83,45 @@ def spearman(x: Floats, y: Floats) -> float:
     first, second = (count_below(each, np.sort(each)) - len(each) / 2 for each in (x, y))
     spread = np.sqrt((first**2).sum() * (second**2).sum())
     return float((first * second).sum() / spread) if spread else 0.0
+
+
+def spearman_interval(
+    x: ArrayLike, y: ArrayLike, clusters: Sequence[Hashable] | None = None
+) -> Interval | None:
+    """Spearman's rho and its 95% interval. None if either side is constant.
+
+    The usual standard error assumes no ties, and labels are nearly all ties. So the interval is a jackknife
+    of Fisher's z that leaves out whole clusters, and it is never narrower than the usual one.
+    """
+    first, second = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    if len(first) < 2 or np.ptp(first) == 0 or np.ptp(second) == 0:
+        return None
+    rho = spearman(first, second)
+    numbers: dict[Hashable, int] = {}
+    members = [numbers.setdefault(cluster, len(numbers)) for cluster in clusters or range(len(first))]
+    if len(numbers) < _FEWEST_CLUSTERS:
+        return Interval(rho, -1.0, 1.0)
+    if abs(rho) > _ALMOST_ONE:
+        # A perfect sample shows no spread, so it is bounded as if one more event had gone against it.
+        first, second = np.append(first, first.max()), np.append(second, second[first.argmin()])
+        members.append(len(numbers))
+    low, high = _jackknife(first, second, np.array(members) % _MOST_GROUPS)
+    return Interval(rho, min(low, rho), max(high, rho))
+
+
+def _jackknife(x: Floats, y: Floats, groups: NDArray[np.int_]) -> tuple[float, float]:
+    from scipy.special import stdtrit
+
+    count = int(groups.max()) + 1
+    samples = [(x[groups != left_out], y[groups != left_out]) for left_out in range(-1, count)]
+    if not all(np.ptp(side) for sample in samples for side in sample):  # Only one cluster varies.
+        return -1.0, 1.0
+    # Leaving out the only discordant event makes z infinite, so rho is held half an event short of 1.
+    limit = 1 - 1 / len(x)
+    centre, *without = np.arctanh(np.clip([spearman(*sample) for sample in samples], -limit, limit))
+    variance = max((count - 1) * float(np.var(without)), 1 / (len(x) - 3))
+    reach = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance)
+    return math.tanh(centre - reach), math.tanh(centre + reach)
 
 
 def label_multiplier(labels: Floats, scores: Floats) -> float:

@@ -11,8 +11,7 @@ from scipy.stats import spearmanr
 from monitor.audits.agreement import which_to_believe
 from monitor.cli.output.evaluators import render_opinions
 from monitor.evaluators.contract import Assessment
-from monitor.stats.classification import auroc
-from monitor.stats.correlation import spearman_interval
+from monitor.stats.classification import auroc, spearman_interval
 from monitor.store import assessments
 from monitor.store.labels import Label, append_labels
 from tests.fakes import make_event, store_scored
