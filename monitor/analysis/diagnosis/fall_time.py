@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from sqlite_utils import Database
@@ -23,13 +22,6 @@ _SHARES: dict[str, tally.Share] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Watched:
-    series: str
-    segment: str
-    share: tally.Share
-
-
 def fall_within(db: Database, incident: Incident, period: Period, step: int) -> Period:
     """The period, less the time at either end in which what the alerts watch was as usual."""
     found = list(_series(db, incident, period, step))
@@ -41,35 +33,34 @@ def fall_within(db: Database, incident: Incident, period: Period, step: int) -> 
 
 
 def _series(db: Database, incident: Incident, period: Period, step: int) -> Iterator[Series]:
-    watched = (
-        _Watched(each.dimension or TRAFFIC, each.segment, _SHARES[each.measure])
+    by_scores = {
+        (each.dimension, each.segment, _SHARES[each.measure]): each
         for each in incident.falls
         if each.measure in _SHARES
-    )
+    }
     # Hourly rollups are the fallback, as they are kept for longer than those of steps.
     widths = (step, HOUR) if period[1] - period[0] <= _MOST_STEPS * step else (HOUR,)
-    for each in dict.fromkeys(watched):
-        if found := next(
-            filter(None, (_of_rollups(db, incident.app, each, period, w) for w in widths)), None
-        ):
+    for alert in by_scores.values():
+        if found := next(filter(None, (_of_rollups(db, alert, period, width) for width in widths)), None):
             yield found
     by_labels = {each.dimension: each for each in incident.falls if each.measure == "labelled_rate"}
     yield from filter(None, (_of_labels(db, each, period) for each in by_labels.values()))
 
 
-def _of_rollups(db: Database, app: str, watched: _Watched, period: Period, width: int) -> Series | None:
+def _of_rollups(db: Database, alert: Alert, period: Period, width: int) -> Series | None:
+    series, share = alert.dimension or TRAFFIC, _SHARES[alert.measure]
     onset = floor_to(period[0], width)
-    before = rollups.read_rollups(db, app, width, ALL_TRAFFIC, watched.series, onset - DAY, onset)
-    during = rollups.read_rollups(db, app, width, watched.segment, watched.series, onset, period[1])
+    before = rollups.read_rollups(db, alert.app, width, ALL_TRAFFIC, series, onset - DAY, onset)
+    during = rollups.read_rollups(db, alert.app, width, alert.segment, series, onset, period[1])
     if not before or not during:
         return None
     normal = np.sum([each for _, each in before], axis=0)
     starts, tallies = (np.array(each) for each in zip(*during, strict=True))
-    weights, squares, bad = tally.share_sums(tallies, watched.share)
-    if (usual := tally.share_of(normal, watched.share)) is None or not weights.any():
+    weights, squares, bad = tally.share_sums(tallies, share)
+    if (usual := tally.share_of(normal, share)) is None or not weights.any():
         return None
     mean = bad.sum() / weights.sum()
-    mean_square = tally.bad_squares(tallies.sum(axis=0)) / weights.sum() if watched.share == "bad" else mean
+    mean_square = tally.bad_squares(tallies.sum(axis=0)) / weights.sum() if share == "bad" else mean
     kept = weights > 0
     return Series(
         ends=starts[kept] + width,
@@ -77,7 +68,7 @@ def _of_rollups(db: Database, app: str, watched: _Watched, period: Period, width
         sizes=weights[kept] ** 2 / squares[kept],
         variance=float(mean_square - mean**2),
         usual=usual,
-        usual_size=tally.distinct_events(normal, watched.share),
+        usual_size=tally.distinct_events(normal, share),
     )
 
 
