@@ -5,7 +5,7 @@ of the same time, by more than they differed before. Or it took over: it grew un
 it with, and membership of it tells bad events from good about as well as any stretch of time does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -90,10 +90,7 @@ def _best_and_twins(passed: list[Culprit], groups: Groups, counted: Mask) -> lis
             own = row_of(groups.members, each.group) & counted
             if 2 * (own & events).sum() > (own | events).sum():
                 twins.setdefault(each.group, each)
-    return [
-        Culprit(each.group, each.pattern, each.p_value, each.fit, twin=index > 0)
-        for index, each in enumerate(twins.values())
-    ]
+    return [replace(each, twin=index > 0) for index, each in enumerate(twins.values())]
 
 
 def _concentrations(timeline: Timeline, groups: Groups, left: Mask) -> list[Culprit]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING
 
 from sqlite_utils import Database
 
@@ -15,6 +16,9 @@ from monitor.store import labels
 from monitor.store.analysis import findings
 from monitor.terminal import log_error_once
 from monitor.times import Period
+
+if TYPE_CHECKING:
+    from monitor.analysis.diagnosis.diagnose import Diagnosis
 
 _GROWTH = 0.1  # An incident that lasts is diagnosed again once it is this much longer.
 _SECONDS_A_CALL = 2.0
@@ -42,13 +46,7 @@ def review(db: Database, settings: Settings, *, final: bool) -> None:
             continue
         found = _finding(db, settings, incident)
         if known and not found.looked_at and found.cause == "unclear":  # Its events may have expired.
-            found = replace(
-                found,
-                cause=known.cause,
-                basis=known.basis,
-                looked_at=known.looked_at,
-                suspects=known.suspects,
-            )
+            found = _with_cause(found, known)
         findings.save(db, incident.id, FINDING.dump_json(found))
         if not final and time.monotonic() > deadline:
             return
@@ -118,12 +116,8 @@ def _finding(db: Database, settings: Settings, incident: Incident) -> Finding:
     except Exception as error:
         log_error_once(f"the diagnosis of incident {incident.id} failed with {type(error).__name__}")
         return blank
-    return replace(
-        blank,
-        fall_from=start,
-        fall_until=end,
-        cause=found.cause,
-        basis=found.basis,
-        looked_at=found.looked_at,
-        suspects=found.suspects,
-    )
+    return _with_cause(replace(blank, fall_from=start, fall_until=end), found)
+
+
+def _with_cause(finding: Finding, of: "Diagnosis | Finding") -> Finding:
+    return replace(finding, cause=of.cause, basis=of.basis, looked_at=of.looked_at, suspects=of.suspects)
