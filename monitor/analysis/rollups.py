@@ -138,8 +138,8 @@ class Rollups:
         if not rows:
             return NO_STEPS
         marks = repeats.mark(rows)
-        weights, refused, errors, retrieved = _outcomes(rows)
-        failed = np.where(retrieved, errors | [row.context_count == 0 for row in rows], np.nan)
+        weights, refused = _outcomes(rows)
+        failed = np.array([row.retrieval_failed for row in rows], dtype=np.float64)
         columns = {
             TRAFFIC: _Column(
                 weights,
@@ -163,7 +163,9 @@ class Rollups:
         return self._add(rows, list(map(segments_of, rows)), marks, columns)
 
     def _scores(self, rows: Sequence[Row], dimension: str) -> _Column:
-        weights, refused, errors, retrieved = _outcomes(rows)
+        weights, refused = _outcomes(rows)
+        errors = np.array([row.retrieval_status == "error" for row in rows])
+        retrieved = np.array([row.retrieval_failed is not None for row in rows])
         seqs = [row.seq for row in rows]
         found = stored_rollups.scores_of(self._db, seqs, dimension, self._judges[dimension])
         self._unscored[dimension] = [seq for seq in seqs if seq not in found]
@@ -270,13 +272,9 @@ class Rollups:
         return rows
 
 
-def _outcomes(rows: Sequence[Row]) -> tuple[Floats, Flags, Flags, Flags]:
-    """Each event's weight, and whether it was refused, met a retrieval error, and tried to retrieve."""
-    errors = np.array([row.retrieval_status == "error" for row in rows])
-    # Without a contexts field the log is at fault, which says nothing of the retriever or the judge.
-    retrieved = errors | [row.retrieval_status == "ok" and row.context_count is not None for row in rows]
-    refused = np.array([bool(row.refusal) for row in rows])
-    return 1 / np.array([row.probability for row in rows]), refused, errors, retrieved
+def _outcomes(rows: Sequence[Row]) -> tuple[Floats, Flags]:
+    """Each event's weight, and whether it was refused."""
+    return 1 / np.array([row.probability for row in rows]), np.array([bool(row.refusal) for row in rows])
 
 
 def _cover(start: float, end: float, widths: Sequence[int]) -> list[tuple[int, Period]]:

@@ -149,11 +149,7 @@ def _chosen(db: Database, seqs: list[int], scores: Mapping[int, float], show: Sh
     if show == "unanswered":
         contexts = browsing.score_values(db, seqs, CONTEXT_RELEVANCE)
         return [row.seq for row in rows if is_unanswered(row, contexts.get(row.seq))]
-    return [
-        row.seq
-        for row in rows
-        if row.retrieval_status == "error" or (row.retrieval_status == "ok" and row.context_count == 0)
-    ]
+    return [row.seq for row in rows if row.retrieval_failed]
 
 
 def _lowest(values: Mapping[int, float]) -> list[int]:

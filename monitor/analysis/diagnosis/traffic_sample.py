@@ -127,7 +127,7 @@ def _sample(
     times = np.array([row.timestamp for row in rows])
     signals = {
         REFUSALS: np.array([row.refusal for row in rows], dtype=np.float64),
-        FAILED_RETRIEVALS: np.array([_failed(row) for row in rows], dtype=np.float64),
+        FAILED_RETRIEVALS: np.array([row.retrieval_failed for row in rows], dtype=np.float64),
     }
     for name, by_seq in values.items():
         signals[name] = np.array([by_seq.get(row.seq, math.nan) for row in rows], dtype=np.float64)
@@ -168,12 +168,4 @@ def _shuffled(db: Database, app: str, periods: Sequence[Period]) -> list[int]:
 def _in_segment(row: Row, segment: str) -> bool:
     return not segment or segment in segments_of(
         row, [] if segment.startswith("variant=") else [segment.partition("=")[0]]
-    )
-
-
-def _failed(row: Row) -> float:
-    if row.retrieval_status == "error":
-        return 1.0
-    return (
-        math.nan if row.retrieval_status == "skipped" or row.context_count is None else not row.context_count
     )

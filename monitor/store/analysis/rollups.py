@@ -35,6 +35,14 @@ class Row(NamedTuple):
     refusal: int | None
     own_scores: str | None
 
+    @property
+    def retrieval_failed(self) -> bool | None:
+        """None if it was skipped, or the log has no contexts field, which says nothing of the retriever."""
+        if self.retrieval_status == "error":
+            return True
+        unknown = self.retrieval_status == "skipped" or self.context_count is None
+        return None if unknown else self.context_count == 0
+
     def brings(self, dimension: str) -> bool | None:
         """Whether the event came with its own score. None if that was not recorded."""
         return None if self.own_scores is None else dimension in self.own_scores.split()
