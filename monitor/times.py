@@ -59,3 +59,12 @@ def iso(at: float) -> str:
 
 def floor_to(at: float, width: float) -> float:
     return at // width * width
+
+
+def without(period: Period, gaps: list[Period]) -> list[Period]:
+    """The parts of the period that lie in none of the gaps."""
+    (start, end), parts = period, []
+    for gap_start, gap_end in [*sorted(gaps), (end, end)]:
+        parts.append((start, min(end, gap_start)))
+        start = max(start, gap_end)
+    return [(first, last) for first, last in parts if first < last]

@@ -20,7 +20,7 @@ from monitor.stats.rates import Floats, RateEstimate, labels_only_rate, ppi_rate
 from monitor.stats.windowed import LabelArrays
 from monitor.store.analysis import alerts
 from monitor.store.analysis.baselines import Baseline
-from monitor.times import DAY, HOUR, WEEK, Period, clock, floor_to
+from monitor.times import DAY, HOUR, WEEK, Period, clock, floor_to, without
 
 _BASELINE_LABELS = 300  # The most to use when the baseline's own period has too few.
 _LEAST_GROWTH = 0.1
@@ -209,17 +209,14 @@ class BaselineKeeper:
 
     def healthy_parts(self, period: Period) -> list[Period]:
         """The parts of the period in which no serious or lasting quality alert fired."""
-        start, end = period
-        raised = alerts.after(self._db, self._app, self.baseline.last_alert if self.baseline else 0, end)
-        parts = []
-        for alert in sorted(raised, key=lambda alert: alert.onset):
+        last_alert, troubled = self.baseline.last_alert if self.baseline else 0, []
+        for alert in alerts.after(self._db, self._app, last_alert, period[1]):
             ended_at = math.inf if alert.ended_at is None else alert.ended_at
             alert_type = ALERT_TYPES[alert.name]
             brief = not alert_type.critical and ended_at - alert.onset < _DAILY_DIP
             if alert_type.kind == "quality" and not brief:
-                parts.append((start, floor_to(alert.onset, self._rollups.step)))
-                start = max(start, ended_at)
-        return [(first, last) for first, last in [*parts, (start, end)] if first < last]
+                troubled.append((floor_to(alert.onset, self._rollups.step), ended_at))
+        return without(period, troubled)
 
     def periods_of(self, series: str) -> list[Period]:
         if not self.baseline:

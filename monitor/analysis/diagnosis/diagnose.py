@@ -1,7 +1,7 @@
 """The cause and the suspects of a fall. They are pointers for a person, and decide no alert."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,7 +28,7 @@ from monitor.config import Settings, seconds
 from monitor.events.event import CONTEXT_RELEVANCE, DIMENSIONS
 from monitor.store import browsing
 from monitor.store.analysis import baselines
-from monitor.times import Period
+from monitor.times import Period, without
 
 _FALSE_SUSPECTS = 0.05  # The share of falls without a culprit in which one may be named.
 _MOST_SUSPECTS = 5
@@ -101,16 +101,8 @@ def _periods(db: Database, settings: Settings, app: str, first_alert: int, durin
         if in_force and len(browsing.latest_seqs(db, app, period, FEWEST_QUESTIONS)) == FEWEST_QUESTIONS:
             normal = period
     # A baseline that was accepted as the new normal lies within an incident.
-    before = list(_without(normal, [each for each in troubled if each[0] > normal[0]]))
-    return Periods(before, list(_without((math.nextafter(normal[1], math.inf), onset), troubled)), during)
-
-
-def _without(period: Period, gaps: Sequence[Period]) -> Iterator[Period]:
-    start, end = period
-    for gap_start, gap_end in [*sorted(gaps), (end, end)]:
-        if start < min(end, gap_start):
-            yield start, min(end, gap_start)
-        start = max(start, gap_end)
+    before = without(normal, [each for each in troubled if each[0] > normal[0]])
+    return Periods(before, without((math.nextafter(normal[1], math.inf), onset), troubled), during)
 
 
 def _diagnosis(
