@@ -62,7 +62,7 @@ def fit_profile(times: Floats, tallies: Floats, signal: Signal, span: float) -> 
     starts, weights, squares, bad = (each[weights > 0] for each in (starts, weights, squares, bad))
     mean = float(bad.sum() / weights.sum())
     events = float(weights.sum() ** 2 / squares.sum())
-    mean_square = tally.bad_squares(total) / weights.sum() if signal == "bad" else mean
+    mean_square = total[tally.BAD_SQUARES] / weights.sum() if signal == "bad" else mean
     # One more event, as bad as can be, stands for a rare kind that the baseline happened to miss.
     variance = max(0.0, float(mean_square) - mean**2) + max(mean, 1 - mean) ** 2 / events
 

@@ -17,9 +17,9 @@ Share = Literal["bad", "unscored", "failed", "identical", "answered"]
 EDGES = np.concatenate([[0, 1e-4, 1e-3, 3e-3], np.arange(1, 100) / 100, [0.997, 0.999, 0.9999, 1]])
 _BINS = len(EDGES) - 1
 
-_SUMS = slice(0, 6)  # The fields of ScoreSums.
+SUMS = slice(0, 6)  # The fields of ScoreSums.
 WEIGHT = 1
-_OFFERED, _TURNS, _BAD_SQUARES = 6, 7, 8
+_OFFERED, _TURNS, BAD_SQUARES = 6, 7, 8
 # Each has three sums: of weights, of their squares, and of weight times share.
 _SHARES: Mapping[Share, int] = {"bad": 9, "unscored": 12, "failed": 15, "identical": 18, "answered": 21}
 _SCALARS = 24
@@ -57,7 +57,7 @@ def tally(
     add(_OFFERED, weights)
     add(_TURNS, w * w * correlated)
     distinct = w * ~repeats
-    add(_BAD_SQUARES, distinct * (1 - f) ** 2)
+    add(BAD_SQUARES, distinct * (1 - f) ** 2)
     all_shares: dict[Share, Floats] = {"bad": 1 - values, **shares}
     for name, share in all_shares.items():
         counted = weights * ~np.isnan(share) * (True if name == "answered" else ~repeats)
@@ -70,13 +70,8 @@ def tally(
     return tallies
 
 
-def score_sums(tallies: Floats) -> Floats:
-    """The fields of `ScoreSums`, in order."""
-    return tallies[..., _SUMS]
-
-
 def sums_of(total: Floats) -> ScoreSums:
-    return ScoreSums(*total[_SUMS].tolist())
+    return ScoreSums(*total[SUMS].tolist())
 
 
 def share_sums(tallies: Floats, share: Share) -> tuple[Floats, Floats, Floats]:
@@ -99,10 +94,6 @@ def distinct_events(total: Floats, share: Share = "bad") -> float:
     """The effective sample size behind a share."""
     weight, squares, _ = share_sums(total, share)
     return float(weight**2 / squares) if weight else 0.0
-
-
-def bad_squares(total: Floats) -> float:
-    return float(total[_BAD_SQUARES])
 
 
 def coverage(total: Floats) -> float | None:

@@ -137,7 +137,7 @@ def unlabelled_sums(starts: Floats, tallies: Floats, labelled: LabelArrays) -> S
     rows = np.searchsorted(starts, labelled.times, side="right") - 1
     w, f = labelled.event_weights, labelled.scores
     terms = (np.ones_like(w), w, w * f, w * w, w * w * f, (w * f) ** 2)
-    whole = tally.score_sums(tallies)
+    whole = tallies[:, tally.SUMS]
     rest = whole - np.column_stack([np.bincount(rows, each, len(starts)) for each in terms])
     left = (rest[:, 0] > 0.5) & (rest[:, 1] > 0)
     if not left.any():

@@ -2,6 +2,7 @@ import itertools
 import json
 import random
 import re
+from dataclasses import asdict
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -111,9 +112,7 @@ def test_a_burst_in_busy_traffic_is_weighed_against_its_hour(traffic):
 def test_user_text_goes_with_the_texts(traffic, db):
     result = traffic.add(150, 6 * HOUR, new=0.2).check()
     db.execute("DELETE FROM texts")
-    assert "drone" not in json.dumps(
-        [result.to_json(), explain_drift(db, "default"), *db["drift_checks"].rows]
-    )
+    assert "drone" not in json.dumps([asdict(result), explain_drift(db, "default"), *db["drift_checks"].rows])
     assert explain_drift(db, "default")["topics"][0]["share"] == result.topics[0].share
 
 

@@ -60,7 +60,7 @@ def _of_rollups(db: Database, alert: Alert, period: Period, width: int) -> Serie
     if (usual := tally.share_of(normal, share)) is None or not weights.any():
         return None
     mean = bad.sum() / weights.sum()
-    mean_square = tally.bad_squares(tallies.sum(axis=0)) / weights.sum() if share == "bad" else mean
+    mean_square = tallies.sum(axis=0)[tally.BAD_SQUARES] / weights.sum() if share == "bad" else mean
     kept = weights > 0
     return Series(
         ends=starts[kept] + width,

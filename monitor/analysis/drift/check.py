@@ -66,9 +66,6 @@ class DriftResult:
     embedding_version: str | None = None
     suspect_since: float | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 _RESULT = TypeAdapter(DriftResult)
 
@@ -82,7 +79,7 @@ class DriftCheck:
     def save(self, db: Database, app: str) -> None:
         if self.sampler and self.sampler.unsaved:
             drift.save_baseline(db, app, self.sampler.version, *self.sampler.unsaved)
-        drift.save_check(db, app, self.result.to_json(), self.window_seqs)
+        drift.save_check(db, app, asdict(self.result), self.window_seqs)
 
 
 def check_drift(
@@ -130,7 +127,7 @@ def _explained(db: Database, result: DriftResult, seqs: list[int]) -> dict[str, 
         topics.append(asdict(topic) | {"keywords": keywords(inside, outside), "examples": inside[:_EXAMPLES]})
     repeats = [{"query": queries[seq], "count": count} for seq, count in result.repeats if seq in queries]
     status = "insufficient data" if result.waiting_for else "drifted" if result.drifted else "steady"
-    return result.to_json() | {"status": status, "topics": topics, "repeats": repeats}
+    return asdict(result) | {"status": status, "topics": topics, "repeats": repeats}
 
 
 def _latest(db: Database, app: str) -> tuple[DriftResult, list[int]] | None:
