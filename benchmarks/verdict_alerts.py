@@ -1,6 +1,6 @@
 """How soon an LLM's verdicts page on a fall, and how often they page in a healthy month.
 
-    python -m benchmarks.verdict_alerts [--months 200] [--runs 101]
+    python -m benchmarks.verdict_alerts [--months 200] [--runs 201]
 
 The traffic is that of `benchmarks.alerts`. The daemon's own pacing spends 1,000 calls a day, and its own test
 is checked each hour.
@@ -58,7 +58,7 @@ def hourly_states(times, evidence):
     return states
 
 
-def first_page(rng, events, score_tests, llm=GOOD_LLM, failures=(0, 0)):
+def first_page(rng, events, score_tests, llm=GOOD_LLM, failures=(0, 0), beside_labels=False):
     """When the verdicts first page, or infinity. `failures` are the shares that fail, of good and of bad."""
     times, draws = events.times, rng.random(len(events))
     _, first, questions = np.unique(events.questions, return_index=True, return_inverse=True)
@@ -77,7 +77,7 @@ def first_page(rng, events, score_tests, llm=GOOD_LLM, failures=(0, 0)):
     for name, dimension, ends, evidence in score_tests:
         if name == "RagJudgeScoreDropped":
             baseline = stream(dimension, MONDAY, start)
-            test = VerdictTest(baseline, len(baseline) / 7, BUDGET)
+            test = VerdictTest(baseline, len(baseline) / 7, BUDGET, beside_labels=beside_labels)
             # To save time, the test runs only in the hours in which something could happen.
             at, own = test.evidence(stream(dimension, start, np.inf))
             levels = np.cumsum(own) - np.minimum(0, np.minimum.accumulate(np.cumsum(own)))
@@ -104,15 +104,16 @@ def first_page(rng, events, score_tests, llm=GOOD_LLM, failures=(0, 0)):
     return np.inf
 
 
-def healthy_month(month, **options):
-    """Whether the verdicts paged, whether the scores did, and whether 50 labels a day would have."""
+def healthy_month(month, beside_labels):
+    """Whether the verdicts paged, and whether anything did."""
     rng = np.random.default_rng([5, month])
-    events = simulated.traffic(rng, 37, **options)
+    events = simulated.traffic(rng, 37)
     tests = list(alerts.label_free_tests(events))
     found = alerts.label_free_alarms(events, tests)
-    by_labels = alerts.label_alarms(events[rng.random(len(events)) < alerts.LABELS_A_DAY / 2_000], found)
-    by_scores = any(ALERT_TYPES[each.name].critical for each in found)
-    return np.isfinite(first_page(rng, events, tests)), by_scores, bool(by_labels)
+    labelled = events[rng.random(len(events)) < alerts.LABELS_A_DAY / 2_000]
+    found += alerts.label_alarms(labelled, found) if beside_labels else []
+    paged = np.isfinite(first_page(rng, events, tests, beside_labels=beside_labels))
+    return paged, paged or any(ALERT_TYPES[each.name].critical for each in found)
 
 
 def delay(run, rate=0.8, **options):
@@ -130,30 +131,30 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--months", type=int, default=200, help="half as many with the better judge")
-    parser.add_argument("--runs", type=int, default=101, help="half as many for the other LLMs")
+    parser.add_argument("--months", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=201, help="half as many for the other LLMs")
     arguments = parser.parse_args()
     llms = {
         "a good LLM": {},
+        "a good LLM beside labels": {"beside_labels": True},
         "a fair LLM": {"llm": (0.7, 0.9)},
         "a good LLM that fails on 30% of bad answers": {"failures": (0.02, 0.3)},
     }
     for title, options in llms.items() if arguments.runs else ():
-        found = [delay(run, **options) for run in range(arguments.runs // (2 if options else 1))]
+        found = [
+            delay(run, **options)
+            for run in range(arguments.runs // (2 if options.keys() - {"beside_labels"} else 1))
+        ]
         print(
             f"0.90 to 0.80, {title}: median {np.median(found):,.0f} events, "
             f"{np.isfinite(found).mean():.0%} paged within four days",
             flush=True,
         )
-    judges = {"a judge of AUROC 0.8": {}, "one of 0.97": {"shape": "calibrated", "auroc": 0.97}}
-    for title, options in judges.items() if arguments.months else ():
-        months = np.array(
-            [healthy_month(n, **options) for n in range(arguments.months // (2 if options else 1))]
-        )
-        alone, with_scores, with_labels = np.logical_or.accumulate(months, axis=1).mean(axis=0)
+    for beside_labels in (False, True) if arguments.months else ():
+        own, any_ = np.mean([healthy_month(n, beside_labels) for n in range(arguments.months)], axis=0)
         print(
-            f"{len(months)} healthy months, {title}: verdicts paged in {alone:.1%}, "
-            f"they or the scores in {with_scores:.1%}, and with labels too {with_labels:.1%}",
+            f"{arguments.months} healthy months, with{'' if beside_labels else 'out'} labels: "
+            f"verdicts paged in {own:.1%}, and anything in {any_:.1%}",
             flush=True,
         )
 

@@ -197,10 +197,15 @@ class Publisher:
     def _check_llm(self, step: Step) -> None:
         settings, settled, found = step.settings.analysis, step.state.verdicts_settled_to, []
         books = self._verdict_books if VERDICT in step.settings.evaluators.use else {}
+        labelled = any(
+            e.name == "RagQualityRegressed" and e.armed for e in step.state.round_verdicts["labels"]
+        )
         for dimension, book in books.items():
             check = _check(step, dimension, book, BASELINE_VERDICTS)
             budget = budget_of(settings, len(books))
-            state, settled_to = check.regressed_by_llm(book.model, budget, settled.get(dimension, -math.inf))
+            state, settled_to = check.regressed_by_llm(
+                book.model, budget, settled.get(dimension, -math.inf), beside_labels=labelled
+            )
             if math.isfinite(settled_to):
                 settled[dimension] = settled_to
             found.append(state)

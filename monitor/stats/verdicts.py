@@ -25,8 +25,12 @@ class VerdictTest:
 
     In its arrays the labels are verdicts, NaN where the request failed, and the weights are at most 1."""
 
-    def __init__(self, baseline: LabelArrays, verdicts_per_day: float, budget: AlarmBudget) -> None:
-        """The baseline must hold a verdict."""
+    def __init__(
+        self, baseline: LabelArrays, verdicts_per_day: float, budget: AlarmBudget, *, beside_labels: bool
+    ) -> None:
+        """The baseline must hold a verdict. Labels spend most of the false pages, so `beside_labels` the
+        test doubts its baseline twice as much."""
+        self._caution = 2 if beside_labels else 1
         self._failed = float(np.isnan(_without_outages(baseline).labels).mean())
         starts, hours = np.unique(baseline.times // HOUR * HOUR, return_inverse=True)
         tallies = tally(
@@ -76,10 +80,11 @@ class VerdictTest:
         if confirming is None:
             verdicts, pages = self._verdicts_a_month, pages / budget.dimensions
         else:
-            verdicts, pages = max(confirming, _FEWEST_CONFIRMING), pages / budget.warnings / _SAME_BAD_LUCK
+            verdicts = max(confirming, _FEWEST_CONFIRMING)
+            pages /= budget.warnings * _SAME_BAD_LUCK * self._caution
         design = calibrate(
             rate=min(max(profile.mean, 1e-3), 1 - 1e-3),
-            rows=profile.events / profile.dispersion / 2,  # The offsets of hours and weekends err too.
+            rows=profile.events / profile.dispersion / (2 * self._caution),  # The hours' offsets err too.
             events=verdicts / profile.dispersion,
             budget=min(pages, budget.pages),
             allowance=budget.margin + _BEYOND_MARGIN,

@@ -69,7 +69,7 @@ class LabelCheck:
         return state, _settled_to(last, cusum, after, settled_to)
 
     def regressed_by_llm(
-        self, model: str, budget: AlarmBudget, settled_to: float
+        self, model: str, budget: AlarmBudget, settled_to: float, *, beside_labels: bool
     ) -> tuple[AlertState, float]:
         """Like `regressed`, for a check whose labels are verdicts, and NaN where one failed.
 
@@ -84,7 +84,8 @@ class LabelCheck:
             wanted = f"{needed} random verdicts within a week ({fresh} so far)"
             return replace(last, waiting_for=wanted), settled_to
         after = self.after.where(self.after.times > max(settled_to, given.times[-1] - WEEK))
-        test = VerdictTest(self.before, max(map(_per_day, (self.before, after))), budget)
+        per_day = max(map(_per_day, (self.before, after)))
+        test = VerdictTest(self.before, per_day, budget, beside_labels=beside_labels)
         cusum = test.run(after, firing_since=last.onset, dropped_since=dropped_since)
         state = _updated(last, cusum, given, test.baseline_rate)
         if dropped_since is not None and not cusum.firing:
