@@ -68,7 +68,7 @@ def gate(panel: Panel) -> None:
     for name, new in runs.items():
         records = (scored(panel, events) for events in (new, old))
         (result,) = run_paired_gate(load_settings(), criteria, *records, others=()).results
-        print(f"gate on {len(old)} answers, {name}:", *list(result.lines())[:2], sep="\n  ", flush=True)
+        print(f"gate on {len(old)} answers, {name}:", *result.lines(), sep="\n  ", flush=True)
 
 
 def one_fault(scenario: Scenario) -> Event:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+from safetensors.torch import load_file, save
 from scipy.special import logit
 
 from dev.asides import with_asides
@@ -45,6 +47,7 @@ VALIDATION_SHARE = 0.15
 _GOOD_SHARE = 0.7  # Of real traffic. The public files are balanced, and would make every score too low.
 _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
+_SHIPPED_RANK = 74  # Two readers of this rank take under 40 MB.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 _ENGLISH = ("support", "knowledge", "tables", "software", "conversations", "quantities")
 _OTHERS = ("european", "world")
@@ -171,7 +174,21 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
     training, validation = events_of(part, data)
     weights = out / f"{part.name}.safetensors"
     _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
+    cut_rank(weights)
     write_cards(part, validation, weights)
+
+
+def cut_rank(weights: Path, rank: int = _SHIPPED_RANK) -> None:
+    """Each run adds to the factors' rank. This keeps the strongest directions of their product."""
+    tensors = load_file(weights)
+    for name in [key.removesuffix(":up") for key in tensors if key.endswith(":up")]:
+        up, down = tensors[f"{name}:up"].float(), tensors[f"{name}:down"].float()
+        if len(down) > rank:
+            left, strengths, right = torch.svd_lowrank(up @ down, q=len(down))
+            roots = strengths[:rank].sqrt()
+            tensors[f"{name}:up"] = (left[:, :rank] * roots).half().contiguous()
+            tensors[f"{name}:down"] = (right[:, :rank] * roots).T.half().contiguous()
+    weights.write_bytes(save(tensors))
 
 
 def events_of(part: Part, data: Path) -> tuple[ByTask, ByTask]:
