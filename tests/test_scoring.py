@@ -49,7 +49,7 @@ def test_a_data_frame_with_arrays_and_gaps(loads):
         index=[7, 7, 3],
     )
     first, second, third = score(frame)
-    assert (first["scores"]["answer_relevance"], second["scores"]["answer_relevance"]) == (0.125, 0.9)
+    assert (first["scores"]["answer_relevance"], second["scores"]["answer_relevance"]) == (0.125, None)
     assert (third["status"], third["reason"]) == ("rejected", "query is null")
 
 

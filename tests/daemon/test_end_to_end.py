@@ -41,6 +41,6 @@ def test_gold_and_kafka_traffic_give_an_interval_that_holds_the_truth(cli, broke
         daemon.send_signal(signal.SIGTERM)
         assert daemon.wait() == 0
     assert low < truth < high
-    assert high - low < 0.25
+    assert high - low < 0.35  # Gold from other traffic adds 0.05 on each side.
     report = json.loads(cli("report", "--db", db_path, "--json").stdout)
     assert report["counts"] == {"scored": 150, "sampled_out": 0, "rejected": 0, "duplicate": 0}

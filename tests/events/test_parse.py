@@ -111,7 +111,8 @@ def test_optional_fields():
     assert event.standalone_query == "sunday hours"
     assert (event.context_ids, event.reference_context_ids) == (("1", "b"), ("b",))
     assert event.metadata == {"tenant": "a", "plan": "pro"}
-    assert (event.scores, event.labels) == ({"answer_relevance": 1.0}, {"answer_faithfulness": 1})
+    assert event.scores == {"answer_relevance": 1.0, "context_relevance": None}
+    assert event.labels == {"answer_faithfulness": 1}
 
 
 EARLIER = (Turn("user", "Hours on Monday?"), Turn("assistant", "Nine."))
@@ -235,7 +236,7 @@ def test_what_sqlite_or_json_would_refuse_is_mended():
     assert_storable(event)
     assert (event.id, event.query) == ("123456789012345678901234567890", "a\ufffd bc 😀")
     assert event.metadata == {"k\ufffd": [None, None, "99999999999999999999"]}
-    assert event.scores == {}
+    assert event.scores == {"answer_relevance": None}
 
 
 def test_an_unforeseen_failure_is_a_rejection_that_leaks_nothing(caplog):

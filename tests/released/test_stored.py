@@ -98,6 +98,13 @@ def where_labels_are_live(then, now):
         report["alert_states"] = [e for e in report["alert_states"] if e["name"] != "RagGoldStale"]
 
 
+def without_tenants_alerts(report):
+    """The releases watched no tenant. Its alert also moves the ids of those that follow."""
+    for holder in (report, *report.get("incidents", ())):
+        holder["alerts"] = without(["id"], [e for e in holder["alerts"] if "tenant=" not in e["segment"]])
+    report["alert_states"] = [e for e in report["alert_states"] if "tenant=" not in e["segment"]]
+
+
 def rows_by_table(connection):
     tables = [name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
     return {name: connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
@@ -235,6 +242,8 @@ def test_a_file_the_queue_a_waiting_trace_and_the_analysis_resume(release, relea
     at_rest, then = json.loads(recorded["report --json"]), json.loads(recorded["resumed"])
     assert ("RagGoldStale", "answer_faithfulness") in open_alerts(now)
     where_labels_are_live(then, now)
+    without_tenants_alerts(then)
+    without_tenants_alerts(now)
     if release == FIRST:
         # It moved every app on to the time of help's last event, 25 days after shop's. That emptied shop's
         # and chat's windows and ended shop's drift alert. Each app now keeps its own time.

@@ -37,5 +37,5 @@ def test_groups_and_drafts_go_with_their_events(db, app):
 
 def test_groups_go_with_their_app(db, app):
     answer_groups.save(db, [1, 2])
-    apps.remove(db, app)
+    apps.remove(db, app, end_alerts=lambda: None)
     assert not db["answer_groups"].count
