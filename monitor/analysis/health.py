@@ -206,10 +206,9 @@ def _grounds(snapshot: Snapshot, app: str, states: Sequence[AlertState]) -> str:
     )
     baseline = snapshot.baseline(app)
     live = {each.segment for each in snapshot.estimates if each.app == app and each.events}
-    for norm in baseline.norms if baseline else ():
-        if lower := [name.replace("=", " ", 1) for name in norm.left_out if name in live]:
-            name = norm.dimension.replace("_", " ")
-            said += f" The baseline of {name} leaves out {', '.join(lower)}, which scored lower."
+    left_out = {name for norm in baseline.norms for name in norm.left_out} if baseline else set()
+    if lower := [name.replace("=", " ", 1) for name in sorted(left_out & live)]:
+        said += f" The baseline leaves out {', '.join(lower)}, on the dimensions that scored lower."
     if unwatched := [each.subject.replace("_", " ") for each in snapshot.unwatched if each.app == app]:
         said += (
             f" A fall would go unseen in {', '.join(unwatched[:3])}{' and more' if unwatched[3:] else ''}."
