@@ -47,9 +47,9 @@ class JudgeSettings(Section):
     """"auto" takes a GPU where there is one, and warns if it cannot be used. "cuda" fails without one."""
 
     precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
-    """The precision of matrix products. "auto" halves it on a GPU. On a CPU that has the instructions, it is
-    bfloat16 for the accurate judges and int8 for the shipped fast ones. "int8" puts your own small judges in
-    int8 too. The other two hold for every model."""
+    """The precision of matrix products. "auto" halves it on a GPU. On an x86 CPU it is int8 for the
+    shipped judges, or bfloat16 for the accurate ones if the CPU has instructions for that. "int8" puts your
+    own small judges in int8 too. The other two hold for every model."""
 
     processes: int = Field(default=1, ge=1)
     """How many processes share each batch. Raise it to keep a GPU or many cores busy. Each loads the models,

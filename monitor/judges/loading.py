@@ -1,6 +1,9 @@
 """Builds judges from their blueprints. Judges that use the same model share one copy of it."""
 
+from dataclasses import replace
 from functools import cache, partial
+
+import torch
 
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import CONTEXT_RELEVANCE
@@ -24,9 +27,11 @@ class Loader:
         self.runtime = Runtime.choose(settings)
         lowered = settings.precision in ("auto", "int8")
         self._halved = self.runtime.halved() if lowered else self.runtime
-        self._quantized = (
-            self.runtime.quantized(forced=settings.precision == "int8") if lowered else self.runtime
-        )
+        self._quantized = self.runtime.quantized() if lowered else self.runtime
+        self._for_reading = self._halved
+        if self._quantized.dtype == torch.int8 and self._halved.dtype == torch.float32:
+            # Each text is read alone. Padding changes a sum's last digit, which rounding to int8 magnifies.
+            self._for_reading = replace(self._quantized, token_budget=1)
         self._readers: dict[object, Runner] = {}
         self._ranker = cache(self._load_ranker)
         self._finder = cache(self._load_finder)
@@ -58,7 +63,8 @@ class Loader:
 
     def runner(self, blueprint: Blueprint) -> Runner:
         classifier = self.classifier(blueprint).requires_grad_(False)
-        runtime = self._quantized if self._takes_int8(blueprint) else self.runtime_for(blueprint.card)
+        small = self._quantized if self._takes_int8(blueprint) else self.runtime
+        runtime = self._for_reading if blueprint.card.reader else small
         return Runner(classifier, runtime, self._settings.cache_entries)
 
     def classifier(self, blueprint: Blueprint, *, to_train: bool = False) -> Classifier:
@@ -67,18 +73,19 @@ class Loader:
         return Classifier(blueprint, self._settings, to_train=to_train)
 
     def runtime_for(self, card: Card) -> Runtime:
+        """Where it trains."""
         return self._halved if card.reader else self.runtime
 
     def _takes_int8(self, blueprint: Blueprint) -> bool:
-        """Unasked, only weights that are known to bear it. It moves a reader's scores by up to 0.16."""
+        """Unasked, only weights that are known to bear it."""
         delta, card = blueprint.delta, blueprint.card
         is_shipped = card.base == RERANKER and (not delta or delta.is_relative_to(SHIPPED_FOLDER.resolve()))
-        return not card.reader and (is_shipped or self._settings.precision == "int8")
+        return is_shipped or self._settings.precision == "int8"
 
     def _load_ranker(self, source: str) -> Runner:
         blueprint = Blueprint(Card(dimension=CONTEXT_RELEVANCE, base=source), locate(source), None, "")
         classifier = self.classifier(blueprint).requires_grad_(False)
-        return Runner(classifier, self._halved, self._settings.cache_entries)
+        return Runner(classifier, self._for_reading, self._settings.cache_entries)
 
     def _load_finder(self, source: str) -> Embed:
         return Embedder(locate(source), self._settings, self._halved).embed

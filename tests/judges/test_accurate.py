@@ -368,6 +368,20 @@ def test_a_question_lies_close_to_its_translation(judges):
     assert english @ german > 0.7 > 0.3 > english @ other
 
 
+def test_in_int8_scores_move_little_and_do_not_depend_on_their_batch(judges, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    lowered = Panel(JudgeSettings(device="cpu", cache_entries=0))
+    answers = ("It carries 40.", "The Skua carries 14 passengers.", "Good question! The Tern is faster.")
+    events = [Event(id="1", query=HOW_MANY, contexts=(BOATS,), answer=answer) for answer in answers]
+
+    def values(panel, events):
+        return [score.value for each in panel.judge(events) for score in each.scores.values()]
+
+    together = values(lowered, events)
+    assert together == pytest.approx(values(judges, events), abs=0.05)
+    assert together[:3] == pytest.approx(values(lowered, events[:1]), abs=1e-3)
+
+
 def test_scores_do_not_move_under_one_version(judges):
     """If this fails after a change to reading or scoring, raise `card.CLOSE_READING` and pin both anew."""
     scores = judge(

@@ -61,7 +61,7 @@ def reader_runner(folder):
 def test_a_reader_judges_a_subject_and_its_spans_as_the_layers_of_transformers_do(tmp_path):
     folder = save_tiny_reader(tmp_path)
     model = AutoModelForSequenceClassification.from_pretrained(folder)
-    text, subject = "a b c d e f g h " * 5, "x y z 1 2"
+    text, subject = "a b c d e f g h " * 27, "x y z 1 2"
     hidden = model.deberta(
         AutoTokenizer.from_pretrained(folder)(text, subject, return_tensors="pt").input_ids
     )[0][0, -6:-1]
@@ -254,34 +254,46 @@ def test_precision_follows_the_processor_unless_set(
 
 
 @pytest.mark.parametrize(
-    ("precision", "has_int8", "of_shipped", "of_own"),
+    ("precision", "instructions", "of_shipped", "of_own", "of_reader"),
     [
-        ("auto", False, False, False),
-        ("auto", True, True, False),
-        ("int8", False, True, True),
-        ("float32", True, False, False),
+        ("auto", "DEFAULT", False, False, False),
+        ("auto", "AVX2", True, False, True),
+        ("auto", "AVX512 bf16", True, False, False),
+        ("int8", "AVX2", True, True, True),
+        ("float32", "AVX2", False, False, False),
     ],
 )
-def test_only_the_shipped_small_judges_take_int8_unasked(
-    tmp_path, monkeypatch, caplog, precision, has_int8, of_shipped, of_own
+def test_only_weights_that_are_known_to_bear_it_take_int8_unasked(
+    tmp_path, monkeypatch, precision, instructions, of_shipped, of_own, of_reader
 ):
-    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: has_int8)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions.split()[0])
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bf16" in instructions)
     settings = JudgeSettings(profile="fast", device="cpu", precision=precision)
 
     def takes_int8(blueprint):
-        with patch.object(torch, "_int_mm", wraps=torch._int_mm) as product:
+        with patch.object(Int8Linear, "forward", autospec=True, side_effect=Int8Linear.forward) as product:
             Loader(settings).runner(blueprint).logits(PAIRS)
         return product.called
 
     shipped = find_judge(ANSWER_FAITHFULNESS, "shipped", settings)
     trained = replace(shipped, delta=Path(shutil.copy(shipped.delta, tmp_path)))
-    folder = save_tiny_reader(tmp_path / "other")
-    other = find_judge(ANSWER_FAITHFULNESS, folder, settings)
+    other = find_judge(ANSWER_FAITHFULNESS, save_tiny_reader(tmp_path / "other"), settings)
     reader = replace(
         other, card=other.card.model_copy(update={"reader": card.Reader(ranker="a", finder="a")})
     )
-    assert list(map(takes_int8, (shipped, trained, other, reader))) == [of_shipped, of_own, of_own, False]
-    assert ("much slower" in caplog.text) == (of_shipped and not has_int8)
+    found = list(map(takes_int8, (shipped, trained, other, reader)))
+    assert found == [of_shipped, of_own, of_own, of_reader]
+
+
+def test_in_int8_one_large_input_does_not_drown_the_others():
+    torch.manual_seed(0)
+    exact, tokens = torch.nn.Linear(256, 32), torch.randn(50, 256)
+    tokens[:, 7] = 100
+    with torch.no_grad():
+        exact.weight[:, 7] = 0
+        lowered = Int8Linear(exact)
+        assert (lowered(tokens) - exact(tokens)).std() < 0.08
+        assert torch.allclose(lowered.weight, exact.weight, atol=0.002)
 
 
 def test_in_int8_a_token_is_not_moved_by_a_large_neighbour():
@@ -289,9 +301,9 @@ def test_in_int8_a_token_is_not_moved_by_a_large_neighbour():
     exact, tokens = torch.nn.Linear(64, 32), torch.randn(2, 3, 64)
     tokens[0, 0], tokens[0, 1] = 1000 * tokens[0, 0], 0
     with torch.no_grad():
-        assert torch.allclose(
-            Int8Linear(exact)(tokens).flatten(0, 1)[1:], exact(tokens).flatten(0, 1)[1:], atol=0.02
-        )
+        together, alone = Int8Linear(exact)(tokens), Int8Linear(exact)(tokens[1:])
+        assert torch.allclose(together[1:], alone, atol=1e-6)
+        assert torch.allclose(together.flatten(0, 1)[1:], exact(tokens).flatten(0, 1)[1:], atol=0.03)
 
 
 @pytest.mark.parametrize(

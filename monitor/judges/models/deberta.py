@@ -8,6 +8,7 @@ from torch.nn import functional
 # Attention scores grow with the square of the length, so only some heads attend at once:
 # as many as fit a CPU's cache, or about 1 GB of a GPU.
 _CPU_SCORES, _GPU_SCORES = 600_000, 60_000_000
+_CPU_BLOCK = 96  # Tokens.
 
 
 def frozen_layers(model: Any) -> int:
@@ -97,16 +98,29 @@ class Encoder(torch.nn.Module):
         for q, k, v, by_key, by_query in zip(
             *(part.split(at_once, -3) for part in (query, key, value, keys, queries)), strict=True
         ):
-            bias = _skew(k @ by_query.mT).mT.contiguous().add_(_skew(q @ by_key.mT)).add_(padding)
-            attended.append((q @ k.mT).add_(bias).softmax(-1) @ v)
+            scores = (q @ k.mT).add_(torch.cat(_by_position(q, by_key), -2))
+            scores += torch.cat([block.mT for block in _by_position(k, by_query)], -1)
+            attended.append(scores.add_(padding).softmax(-1) @ v)
         return torch.cat(attended, 1).transpose(1, 2).flatten(2)
 
     def _split(self, projected: torch.Tensor) -> torch.Tensor:
         return torch.unflatten(projected, -1, (self._heads, -1)).transpose(1, 2)
 
 
+def _by_position(tokens: torch.Tensor, distances: torch.Tensor) -> list[torch.Tensor]:
+    """Each token's product with its distance to each other token, for one block of tokens after another.
+
+    A block meets little more than half of the distances, so blocks save a CPU that much of the work."""
+    length = tokens.shape[-2]
+    size = min(length, _CPU_BLOCK) if tokens.is_cpu else length
+    return [
+        _skew(block @ distances[:, length - start - block.shape[-2] : 2 * length - start].mT)
+        for start, block in zip(range(0, length, size), tokens.split(size, -2), strict=True)
+    ]
+
+
 def _skew(by_distance: torch.Tensor) -> torch.Tensor:
     """Turns [token, distance] into [token, other token] as a view, as in Music Transformer (Huang, 2018)."""
-    length, width = by_distance.shape[-2:]
-    flat = by_distance.flatten(-2)[..., length - 1 : length - 1 + length * (width - 1)]
-    return torch.unflatten(flat, -1, (length, width - 1))[..., :length]
+    size, width = by_distance.shape[-2:]
+    flat = by_distance.flatten(-2)[..., size - 1 : size - 1 + size * (width - 1)]
+    return torch.unflatten(flat, -1, (size, width - 1))[..., : width - size]

@@ -1,27 +1,53 @@
-"""Matrix products in 8-bit integers, for a CPU."""
+"""Matrix products in 8-bit integers, for an x86 CPU."""
+
+import math
+from functools import cached_property
 
 import torch
+from scipy.linalg import hadamard
 
-_LARGEST = 127
+_LARGEST_WEIGHT = 127
+_LARGEST_INPUT = 63  # With AVX2, the sum of two products must fit 16 bits.
+_ROTATED_TOGETHER = 32
 
 
 class Int8Linear(torch.nn.Module):
-    """Each token has its own scale. One for the whole batch, as in torch's dynamic quantization, moves
-    scores five times as far, and makes them depend on the other texts."""
+    """Each token has its own scale, so that no text moves another's score.
+
+    A few inputs are far larger than the rest, and would leave them few levels. Rotating inputs and weights
+    alike spreads them out and keeps the product, as in QuaRot (Ashkboos, 2024)."""
 
     def __init__(self, linear: torch.nn.Linear) -> None:
         super().__init__()
-        self.weight, self.bias = linear.weight, linear.bias  # Some models read them directly.
-        self._levels, self._scales = (part.T for part in _quantized(linear.weight.detach()))
+        self.bias = linear.bias
+        size = math.gcd(linear.in_features, _ROTATED_TOGETHER)
+        self._rotation = torch.from_numpy(hadamard(size)).float() / size**0.5  # Its own inverse.
+        levels, scales = _levels(self._rotated(linear.weight.detach()), _LARGEST_WEIGHT)
+        self._packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
+        self._scales, self._zeros = scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
+
+    @cached_property
+    def weight(self) -> torch.Tensor:
+        """Some models read it directly. It is not kept otherwise, as it is four times the size."""
+        return self._rotated(self._packed.to_dense().T * self._scales[:, None])
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        levels, scales = _quantized(inputs.flatten(0, -2))
-        outputs = torch._int_mm(levels, self._levels).float().mul_(scales).mul_(self._scales)
+        levels, scales = _levels(self._rotated(inputs.flatten(0, -2)), _LARGEST_INPUT)
+        zero = _LARGEST_INPUT + 1
+        unsigned = levels.add_(zero + 0.5).to(torch.uint8)
+        weights = self._packed, self._scales, self._zeros
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, zero, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(scales)
         return torch.unflatten(
             outputs if self.bias is None else outputs.add_(self.bias), 0, inputs.shape[:-1]
         )
 
+    def _rotated(self, rows: torch.Tensor) -> torch.Tensor:
+        return (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
 
-def _quantized(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    scales = rows.abs().amax(1, keepdim=True).clamp_(min=1e-12) / _LARGEST
-    return (rows / scales).round_().to(torch.int8), scales
+
+def _levels(rows: torch.Tensor, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Scales each row in place."""
+    scales = torch.maximum(rows.amax(1), -rows.amin(1)).clamp_(min=1e-12)[:, None] / largest
+    return rows.div_(scales), scales

@@ -65,14 +65,10 @@ class Runtime:
         has_bfloat16 = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return replace(self, dtype=torch.bfloat16) if has_bfloat16 else self
 
-    def quantized(self, *, forced: bool) -> "Runtime":
-        """The same in int8, on a CPU that has instructions for it or on any if `forced`. Not for training."""
-        has_int8 = torch.cpu._is_vnni_supported()
-        if self.device.type != "cpu" or not (has_int8 or forced):
-            return self
-        if not has_int8:
-            log.warning('this CPU lacks avx512_vnni, so judges.precision = "int8" is much slower than "auto"')
-        return replace(self, dtype=torch.int8)
+    def quantized(self) -> "Runtime":
+        """The same in int8, on a CPU that has instructions for it. Not for training."""
+        has_int8 = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        return replace(self, dtype=torch.int8) if has_int8 else self
 
     def place(self, model: Module) -> Module:
         """Moves a model to the device. Its frozen matrices are cast now, to save a cast in each pass."""
