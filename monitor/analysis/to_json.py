@@ -31,18 +31,20 @@ def to_json(value: Any) -> Any:
         case Estimate():
             share = value.answered_faithfully
             bounds = share and dict(zip(("value", "low", "high"), share, strict=True))
-            return _record(_fields(value) | {"answered_faithfully": bounds, "description": describe(value)})
+            return record_json(
+                _fields(value) | {"answered_faithfully": bounds, "description": describe(value)}
+            )
         case Claim() | Words():  # Their start and end are positions in a text.
             return asdict(value)
         case Point():
-            return _record(value._asdict())
+            return record_json(value._asdict())
         case BaseModel():
-            return _record(value.model_dump(exclude_none=True))
+            return record_json(value.model_dump(exclude_none=True))
         case Mapping():
             return {key: to_json(each) for key, each in value.items()}
         case list() | tuple():
             return [to_json(each) for each in value]
-    return _record(_fields(value) | _properties(value)) if is_dataclass(value) else value
+    return record_json(_fields(value) | _properties(value)) if is_dataclass(value) else value
 
 
 def report_json(db: Database, snapshot: Snapshot) -> dict[str, Any]:
@@ -65,7 +67,7 @@ def report_json(db: Database, snapshot: Snapshot) -> dict[str, Any]:
 
 def drift_json(drift: Mapping[str, Any]) -> dict[str, Any]:
     """Converts a result of `explain_drift`, which is a mapping with our own keys."""
-    return _record({**drift, "topics": [_record(topic) for topic in drift["topics"]]})
+    return record_json({**drift, "topics": [record_json(topic) for topic in drift["topics"]]})
 
 
 def explained_drift(db: Database, snapshot: Snapshot) -> list[dict[str, Any]]:
@@ -83,7 +85,8 @@ def _properties(value: object) -> dict[str, Any]:
     return {name: getattr(value, name) for name in _PROPERTIES if hasattr(value, name)}
 
 
-def _record(values: Mapping[str, Any]) -> dict[str, Any]:
+def record_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Converts a mapping whose keys are our own, and so tell which values are times."""
     return {name: _field(name, value) for name, value in values.items() if name not in _PRIVATE}
 
 

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -18,18 +19,7 @@ from monitor.times import DAY, clock
 DAYS_KEPT = 30
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Preview:
-    number: int
-    events: int
-    new: int
-    changed: int  # Labels that replace the same person's opposite one.
-    unchanged: int
-    annotators: dict[str, int]
-    answers: dict[str, Counter[int | None]]  # By dimension, how often each value was given.
-
-
-def preview(db: Database, uploader: str, file_name: str, given: Sequence[Label]) -> Preview:
+def preview(db: Database, uploader: str, file_name: str, given: Sequence[Label]) -> dict[str, Any]:
     """Keeps the labels aside, where no estimate sees them, and says what storing them would change."""
     with transaction(db):
         rows = _with_earlier(db, list(dict.fromkeys(given)))
@@ -39,15 +29,15 @@ def preview(db: Database, uploader: str, file_name: str, given: Sequence[Label])
     answers: dict[str, Counter[int | None]] = {}
     for label, _ in rows:
         answers.setdefault(label.dimension, Counter())[label.value] += 1
-    return Preview(
-        number=number,
-        events=len({(label.app, label.event_id) for label in given}),
-        new=sum(earlier is None for _, earlier in rows),
-        changed=sum(earlier not in (None, label.value) for label, earlier in rows),
-        unchanged=sum(earlier == label.value for label, earlier in rows),
-        annotators=Counter(label.annotator for label, _ in rows),
-        answers=answers,
-    )
+    return {
+        "number": number,
+        "events": len({(label.app, label.event_id) for label in given}),
+        "new": sum(earlier is None for _, earlier in rows),
+        "changed": sum(earlier not in (None, label.value) for label, earlier in rows),
+        "unchanged": sum(earlier == label.value for label, earlier in rows),
+        "annotators": Counter(label.annotator for label, _ in rows),
+        "answers": answers,  # By dimension, how often each value was given.
+    }
 
 
 def store(db: Database, uploader: str, number: int) -> None:

@@ -11,7 +11,7 @@ from aiohttp import web
 from sqlite_utils import Database
 
 from monitor.analysis.cases.export import MEDIA_TYPES, encode
-from monitor.analysis.to_json import drift_json, to_json
+from monitor.analysis.to_json import drift_json, record_json, to_json
 from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.event import Rejection
@@ -24,28 +24,12 @@ from monitor.store.labels import Label
 from monitor.times import iso
 from monitor.web.auth.access import CALLER
 from monitor.web.auth.person import annotator_name
-from monitor.web.auth.tokens import Token
+from monitor.web.auth.tokens import Role, Token
 from monitor.web.bodies import read_body, read_object, split_records
 from monitor.web.labelling.disagreements import DisagreementParameters, disagreements
 from monitor.web.routes import BACKEND, Routes
-from monitor.web.views import findings
-from monitor.web.views.answers import (
-    AnswersParameters,
-    EventParameters,
-    ExportParameters,
-    exported_answers,
-    one_event,
-    worst_answers,
-)
+from monitor.web.views import answers, findings, incidents
 from monitor.web.views.documents import DocumentsParameters, documents
-from monitor.web.views.incidents import (
-    AlertParameters,
-    IncidentDetails,
-    IncidentParameters,
-    alert_report,
-    incident_report,
-    latest_incidents,
-)
 from monitor.web.views.labelling import QueueParameters, queue
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters
@@ -60,17 +44,21 @@ _SAMPLED_OUT = "it was sampled out, as traffic outruns the judges"
 
 
 def _view(
-    path: str,
+    route: str,
+    role: Role,
     view: Callable[..., Any],
-    kind: type[Parameters],
+    kind: type[Parameters] = Parameters,
     shape: Callable[[Any], object] = lambda found: found,
 ) -> None:
-    @routes.get(path, "read")
-    async def get(request: web.Request) -> web.Response:
-        return await _json(await _get(request, lambda *arguments: shape(view(*arguments)), kind))
+    method, path = route.split()
+
+    @routes.add(method, path, role)
+    async def handle(request: web.Request) -> web.Response:
+        asked = await _asked(request, kind)
+        return await _json(await _run(request, lambda *arguments: shape(view(*arguments)), asked))
 
 
-def _with_trend(report: IncidentDetails) -> dict[str, Any]:
+def _with_trend(report: incidents.IncidentDetails) -> dict[str, Any]:
     trend = {
         signal: [{"time": iso(time), "value": value} for time, value in points]
         for signal, points in report.trend.items()
@@ -78,15 +66,20 @@ def _with_trend(report: IncidentDetails) -> dict[str, Any]:
     return {**to_json(report), "trend": trend}
 
 
-_view("/v1/overview", overview, OverviewParameters)
-_view("/v1/incidents", latest_incidents, Parameters, lambda found: {"incidents": found})
-_view("/v1/incident", incident_report, IncidentParameters, _with_trend)
-_view("/v1/answers", worst_answers, AnswersParameters)
-_view("/v1/documents", documents, DocumentsParameters)
-_view("/v1/event", one_event, EventParameters)
-_view("/v1/drift", findings.drift, Parameters, drift_json)
-_view("/v1/evaluators", findings.opinions, PersonParameters)
-_view("/v1/baselines", findings.baseline_versions, Parameters, lambda found: {"baselines": found})
+_view("GET /v1/overview", "read", overview, OverviewParameters)
+_view("GET /v1/incidents", "read", incidents.latest_incidents, shape=lambda found: {"incidents": found})
+_view("GET /v1/incident", "read", incidents.incident_report, incidents.IncidentParameters, _with_trend)
+_view("GET /v1/answers", "read", answers.worst_answers, answers.AnswersParameters)
+_view("GET /v1/documents", "read", documents, DocumentsParameters)
+_view("GET /v1/event", "read", answers.one_event, answers.EventParameters)
+_view("GET /v1/drift", "read", findings.drift, shape=drift_json)
+_view("GET /v1/evaluators", "read", findings.opinions, PersonParameters)
+_view("GET /v1/baselines", "read", findings.baseline_versions, shape=lambda found: {"baselines": found})
+_view("POST /v1/baselines/set", "admin", findings.choose_period, findings.PeriodParameters)
+_view("POST /v1/baselines/accept", "admin", findings.accept_new_normal, findings.AcceptParameters)
+_view("GET /v1/labels/next", "label", queue, QueueParameters)
+_view("GET /v1/labels/disagreements", "label", disagreements, DisagreementParameters)
+_view("POST /v1/labels/draw", "label", draw_enough, shape=lambda drawn: {"drawn": drawn})
 
 
 @routes.post("/v1/events", "ingest")
@@ -111,46 +104,31 @@ async def post_labels(request: web.Request) -> web.Response:
 
 @routes.post("/v1/labels/undo", "label")
 async def undo_labels(request: web.Request) -> web.Response:
-    asked = await _from_body(request, QueueParameters)
+    asked = await _asked(request, QueueParameters)
     backend, annotator = request.app[BACKEND], annotator_name(request[CALLER], asked.annotator)
     undone = await backend.store.run(undo_last, backend.settings, annotator)
     rows = [{"app": e.app, "id": e.event_id, "dimension": e.dimension, "value": e.value} for e in undone]
     return await _json({"undone": rows})
 
 
-@routes.get("/v1/labels/next", "label")
-async def next_request(request: web.Request) -> web.Response:
-    return await _json(await _get(request, queue, QueueParameters, _annotator(request)))
-
-
-@routes.get("/v1/labels/disagreements", "label")
-async def get_disagreements(request: web.Request) -> web.Response:
-    return await _json(await _get(request, disagreements, DisagreementParameters, _annotator(request)))
-
-
-@routes.post("/v1/labels/draw", "label")
-async def draw_requests(request: web.Request) -> web.Response:
-    _, drawn = await run_view(request, draw_enough, await _from_body(request, Parameters))
-    return await _json({"drawn": drawn})
-
-
 @routes.get("/v1/status", "read")
 async def get_status(request: web.Request) -> web.Response:
-    return await _json(await pipeline_state(request))
+    return await _json(await _pipeline(request))
 
 
 @routes.get("/v1/alert", "read")
 async def get_alert(request: web.Request) -> web.Response:
-    asked = read_parameters(AlertParameters, request.query, strict=True)
-    _, report = await run_view(request, alert_report, asked)
-    pipeline = await pipeline_state(request) if report.about_pipeline else None
+    _, report = await run_view(
+        request, incidents.alert_report, await _asked(request, incidents.AlertParameters)
+    )
+    pipeline = await _pipeline(request) if report.about_pipeline else None
     return await _json(_with_trend(report) | {"pipeline": pipeline})
 
 
 @routes.get("/v1/export", "read")
 async def export_answers(request: web.Request) -> web.Response:
-    asked = read_parameters(ExportParameters, request.query, strict=True)
-    rows = await _get(request, exported_answers, ExportParameters)
+    asked = await _asked(request, answers.ExportParameters)
+    rows = await _run(request, answers.exported_answers, asked)
     return web.Response(
         body=await asyncio.to_thread(lambda: b"".join(encode(rows, asked.format, asked.fields))),
         content_type=MEDIA_TYPES[asked.format],
@@ -158,23 +136,9 @@ async def export_answers(request: web.Request) -> web.Response:
     )
 
 
-@routes.post("/v1/baselines/set", "admin")
-async def set_baseline(request: web.Request) -> web.Response:
-    asked = await _from_body(request, findings.PeriodParameters)
-    author = annotator_name(request[CALLER], asked.annotator)
-    return await _json((await run_view(request, findings.choose_period, asked, author))[1])
-
-
-@routes.post("/v1/baselines/accept", "admin")
-async def accept_baseline(request: web.Request) -> web.Response:
-    asked = await _from_body(request, findings.AcceptParameters)
-    author = annotator_name(request[CALLER], asked.annotator)
-    return await _json((await run_view(request, findings.accept_new_normal, asked, author))[1])
-
-
 @routes.post("/v1/rejects/retry", "admin")
 async def retry_rejects(request: web.Request) -> web.Response:
-    asked = await _from_body(request, Parameters)
+    asked = await _asked(request, Parameters)
     outcomes = await asyncio.to_thread(retry_all, request.app[BACKEND].settings, asked.app or None)
     return await _json({name.replace(" ", "_"): outcomes[name] for name in get_args(Retry)})
 
@@ -184,22 +148,27 @@ def _as_sent(receipt: Receipt) -> Receipt:
     return Receipt(receipt.id, "accepted", _SAMPLED_OUT) if receipt.status == "sampled_out" else receipt
 
 
-async def _get(request: web.Request, view: Callable[..., Any], kind: type[Parameters], *more: object) -> Any:
-    def checked_view(db: Database, scope: Scope, asked: Parameters) -> Any:
-        if asked.app:
-            apps.named(db, asked.app)
-        return view(db, scope, asked, *more)
-
-    return (await run_view(request, checked_view, read_parameters(kind, request.query, strict=True)))[1]
-
-
-async def _from_body(request: web.Request, kind: type[Asked]) -> Asked:
-    fields = await asyncio.to_thread(read_object, await read_body(request))
+async def _asked(request: web.Request, kind: type[Asked]) -> Asked:
+    """The parameters in the address and, for a POST, in the body."""
+    fields = (
+        await asyncio.to_thread(read_object, await read_body(request)) if request.method == "POST" else {}
+    )
     return read_parameters(kind, {**request.query, **fields}, strict=True)
 
 
-def _annotator(request: web.Request) -> str:
-    return annotator_name(request[CALLER], request.query.get("annotator"))
+async def _run(request: web.Request, view: Callable[..., Any], asked: Parameters) -> Any:
+    def checked_view(db: Database, scope: Scope, _: Parameters) -> Any:
+        if asked.app and request.method != "POST":
+            apps.named(db, asked.app)
+        return view(db, scope, asked)
+
+    annotator = annotator_name(request[CALLER], getattr(asked, "annotator", None))
+    return (await run_view(request, checked_view, asked, annotator))[1]
+
+
+async def _pipeline(request: web.Request) -> dict[str, Any]:
+    state = await pipeline_state(request)
+    return record_json(state | {"rejects": list(map(record_json, state["rejects"]))})
 
 
 def _labels_in(body: bytes, settings: Settings, caller: Token) -> list[Label]:

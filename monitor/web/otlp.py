@@ -4,6 +4,8 @@ import asyncio
 from collections import Counter
 
 from aiohttp import web
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
 from monitor.errors import InputError
 from monitor.events.otel.otlp import Span, json_spans, protobuf_spans
@@ -54,9 +56,6 @@ def _spans_in(body: bytes, content_type: str) -> list[Span]:
 
 
 def _export_response(request: web.Request, rejected: int, reason: str) -> web.Response:
-    from google.protobuf.json_format import MessageToDict
-    from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
-
     partial = service.ExportTracePartialSuccess(rejected_spans=rejected, error_message=reason)
     response = service.ExportTraceServiceResponse(partial_success=partial if rejected else None)
     if request.content_type == _JSON:
@@ -66,10 +65,8 @@ def _export_response(request: web.Request, rejected: int, reason: str) -> web.Re
 
 def error_response(request: web.Request, status: int, message: str) -> web.Response:
     """OTLP wants a google.rpc.Status, encoded as the request was."""
-    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTracePartialSuccess
-
     if request.content_type != _PROTOBUF:
         return web.json_response({"message": message, "error": message}, status=status)
     # Both types have their message in field 2, which saves a dependency for this one.
-    body = ExportTracePartialSuccess(error_message=message).SerializeToString()
+    body = service.ExportTracePartialSuccess(error_message=message).SerializeToString()
     return web.Response(body=body, status=status, content_type=_PROTOBUF)

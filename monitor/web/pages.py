@@ -9,11 +9,12 @@ from secrets import token_hex
 from typing import Any
 
 from aiohttp import web
+from sqlite_utils import Database
 
 from monitor.pipeline.retry_rejects import Retry
 from monitor.web.auth.access import CALLER, require
 from monitor.web.bodies import read_form
-from monitor.web.labelling.naming import Visit, with_name
+from monitor.web.labelling.naming import Visit, named_view
 from monitor.web.rendering import link, page, redirect
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
@@ -24,7 +25,7 @@ from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, Text, read_parameters
 from monitor.web.views.pipeline import pipeline_state
 from monitor.web.views.rejects import retry_all
-from monitor.web.views.scope import Scope, run_view
+from monitor.web.views.scope import Scope, run_view, scope_of
 
 routes = Routes()
 
@@ -35,6 +36,10 @@ class RetryParameters(Parameters):
     form: Text = ""  # New each time that the form is shown.
 
 
+class AcceptanceParameters(Parameters):
+    outdated: Text = ""  # The baseline was replaced after the last form was shown.
+
+
 async def _view_page(
     template: str, view: Callable[..., Any], kind: type[Asked], request: web.Request
 ) -> web.Response:
@@ -43,16 +48,18 @@ async def _view_page(
     return await page(request, template, scope=scope, asked=asked, found=found)
 
 
-def _view(name: str, view: Callable[..., Any], kind: type[Parameters] = Parameters) -> None:
-    routes.get(f"/{name}", "read")(partial(_view_page, f"{name}.html", view, kind))
+def _view(path: str, view: Callable[..., Any], kind: type[Parameters] = Parameters) -> None:
+    """The template is named after the end of the path."""
+    routes.get(path, "read")(partial(_view_page, f"{path.rpartition('/')[2]}.html", view, kind))
 
 
-_view("answers", worst_answers, AnswersParameters)
-_view("event", one_event, EventParameters)
-_view("documents", documents, DocumentsParameters)
-_view("drift", findings.drift)
-_view("evaluators", findings.opinions)
-_view("baseline", findings.baseline_versions)
+_view("/answers", worst_answers, AnswersParameters)
+_view("/event", one_event, EventParameters)
+_view("/documents", documents, DocumentsParameters)
+_view("/drift", findings.drift)
+_view("/evaluators", findings.opinions)
+_view("/baseline", findings.baseline_versions)
+_view("/baseline/accept", findings.preview_acceptance, AcceptanceParameters)
 
 
 @routes.get("/", None)
@@ -82,8 +89,7 @@ async def incident_page(request: web.Request) -> web.Response:
 
 @routes.get("/pipeline", "read")
 async def pipeline_page(request: web.Request) -> web.Response:
-    asked = read_parameters(Parameters, request.query, strict=False)
-    scope, _ = await run_view(request, lambda *_: None, asked)
+    scope = await scope_of(request, read_parameters(Parameters, request.query, strict=False))
     return await page(request, "pipeline.html", scope=scope, **await _pipeline_of(request, scope))
 
 
@@ -99,29 +105,20 @@ async def retry_page(request: web.Request) -> web.Response:
 
 
 @routes.post("/baseline/set", "admin")
-@with_name
-async def set_baseline(visit: Visit) -> web.Response:
-    asked = visit.asked(findings.PeriodParameters)
-    scope, _ = await run_view(visit.request, findings.choose_period, asked, visit.annotator)
-    return redirect(link("/baseline", app=scope.app))
-
-
-@routes.get("/baseline/accept", "read")
-async def acceptance_page(request: web.Request) -> web.Response:
-    asked = read_parameters(Parameters, request.query, strict=False)
-    scope, found = await run_view(request, findings.preview_acceptance, asked)
-    return await page(request, "accept.html", scope=scope, found=found, outdated="outdated" in request.query)
+@named_view
+def set_baseline(db: Database, scope: Scope, visit: Visit) -> str:
+    findings.choose_period(db, scope, visit.asked(findings.PeriodParameters))
+    return link("/baseline", app=scope.app)
 
 
 @routes.post("/baseline/accept", "admin")
-@with_name
-async def accept_baseline(visit: Visit) -> web.Response:
-    asked = visit.asked(findings.AcceptParameters)
+@named_view
+def accept_baseline(db: Database, scope: Scope, visit: Visit) -> str:
     try:
-        scope, _ = await run_view(visit.request, findings.accept_new_normal, asked, visit.annotator)
+        findings.accept_new_normal(db, scope, visit.asked(findings.AcceptParameters))
     except findings.BaselineReplacedError:
-        return redirect(link("/baseline/accept", app=asked.app, outdated=1))
-    return redirect(link("/baseline", app=scope.app))
+        return link("/baseline/accept", app=scope.app, outdated=1)
+    return link("/baseline", app=scope.app)
 
 
 async def _pipeline_of(request: web.Request, scope: Scope) -> dict[str, Any]:

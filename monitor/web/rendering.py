@@ -10,6 +10,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from monitor.analysis.health import health
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS
+from monitor.events.labels import definitions
 from monitor.web import assets, charts, markdown, wording
 from monitor.web.answer_view import answer_view
 from monitor.web.auth.access import CALLER, LOCAL
@@ -60,6 +61,7 @@ def _environment(*, live: bool) -> Environment:
         "assets": assets.ADDRESSES,
         "answer_view": answer_view,
         "charts": charts,
+        "definitions": definitions,
         "health": health,
         "wording": wording,
         "ALERT_TYPES": ALERT_TYPES,

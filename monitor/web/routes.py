@@ -42,15 +42,15 @@ class Routes:
         self.roles: dict[Handler, Role | None] = {}  # A route whose role is None needs no token.
 
     def get(self, path: str, role: Role | None) -> Callable[[Handler], Handler]:
-        return self._adder("GET", path, role)
+        return self.add("GET", path, role)
 
     def post(self, path: str, role: Role | None) -> Callable[[Handler], Handler]:
-        return self._adder("POST", path, role)
+        return self.add("POST", path, role)
 
-    def _adder(self, method: str, path: str, role: Role | None) -> Callable[[Handler], Handler]:
-        def add(handler: Handler) -> Handler:
+    def add(self, method: str, path: str, role: Role | None) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
             self.definitions.append(web.route(method, path, handler))
             self.roles[handler] = role
             return handler
 
-        return add
+        return register

@@ -112,26 +112,11 @@ def point(shown: Point) -> str:
     return f"{shown.value:.1%} ({shown.low:.1%} to {shown.high:.1%}), {BASIS_NAMES[shown.basis].lower()}"
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    "reported_cells": reported_cells,
-    "title": title,
-    "percent": percent,
-    "score": score,
-    "reading": reading,
-    "moment": moment,
-    "duration": duration,
-    "spelt_out": spelt_out,
-    "ago": ago,
-    "counted": counted,
-    "sentence": sentence,
-    "describe": describe,
-    "what_fell": what_fell,
-    "certainty": certainty,
-    "blame": blame,
+_FORMATS = (title, percent, score, reading, moment, duration, spelt_out, ago, counted, sentence, iso)
+_FINDINGS = (describe, what_fell, certainty, blame, llm_worth, reported_cells)
+FILTERS: dict[str, Callable[..., Any]] = {each.__name__: each for each in (*_FORMATS, *_FINDINGS)} | {
     "basis_name": BASIS_NAMES.get,
-    "llm_worth": llm_worth,
     "basis_note": lambda estimate: basis_note(estimate, moment),
     "unarmed": unarmed_subjects,
-    "iso": iso,
     "grouped": "{:,}".format,
 }

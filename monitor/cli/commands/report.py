@@ -8,7 +8,7 @@ import click
 
 from monitor.cli.options import NEW_FILE, Store, check_output, json_option, with_store, write_output
 from monitor.config import seconds
-from monitor.times import DAY, clock
+from monitor.times import DAY
 
 _LONGEST_PERIOD = 45 * DAY  # With the period before, that is all the hourly sums that are kept.
 
@@ -41,7 +41,7 @@ def _write_period(store: Store, file: Path, length: str) -> None:
         raise click.BadParameter(str(error), param_hint="--since") from None
     check_output(file, store.settings.store.path, store.config)
     report = period_report(store.db, store.settings, length)
-    write_output(file, saved_page("period.html", report=report, is_old=report.period[1] < clock.now() - DAY))
+    write_output(file, saved_page("period.html", report=report))
     click.echo(f"The report is in {file}.", err=True)
 
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,9 +16,8 @@ from monitor.web.auth.tokens import Token
 from monitor.web.bodies import read_form
 from monitor.web.rendering import link, own_address, page, redirect
 from monitor.web.routes import BACKEND, Routes
-from monitor.web.views.labelling import questions
-from monitor.web.views.parameters import Asked, PersonParameters, read_parameters
-from monitor.web.views.scope import run_view
+from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters
+from monitor.web.views.scope import Scope, run_view, scope_of
 
 routes = Routes()
 
@@ -32,6 +32,30 @@ class Visit:
 
     def asked(self, kind: type[Asked]) -> Asked:
         return read_parameters(kind, self.fields, strict=False)
+
+
+class Page:
+    """A template, and the values that it needs besides the scope."""
+
+    def __init__(self, template: str, **values: Any) -> None:
+        self.template, self.values = template, values
+
+
+def named_view(view: Callable[[Database, Scope, Visit], Page | str]) -> Handler:
+    """As `with_name`, for a view. It returns the page to show, or the address to go on to."""
+
+    async def handle(visit: Visit) -> web.Response:
+        scope, reply = await run_view(
+            visit.request,
+            lambda db, scope, _: view(db, scope, visit),
+            visit.asked(Parameters),
+            visit.annotator,
+        )
+        if isinstance(reply, str):
+            return redirect(reply)
+        return await page(visit.request, reply.template, scope=scope, **reply.values)
+
+    return with_name(handle)
 
 
 def with_name(handler: Callable[[Visit], Awaitable[web.Response]]) -> Handler:
@@ -75,11 +99,9 @@ async def set_name(request: web.Request) -> web.Response:
 
 
 async def _ask(request: web.Request, action: str, fields: Mapping[str, str]) -> web.Response:
-    scope, found = await run_view(request, questions, read_parameters(PersonParameters, fields, strict=False))
+    scope = await scope_of(request, read_parameters(PersonParameters, fields, strict=False))
     carried = {name: value for name, value in fields.items() if name != "annotator"}
-    return await page(
-        request, "labelling/name.html", scope=scope, questions=found, action=action, carried=carried
-    )
+    return await page(request, "labelling/name.html", scope=scope, action=action, carried=carried)
 
 
 def _given(form: Mapping[str, str]) -> str:

@@ -1,17 +1,19 @@
 """Labelling in the browser: the queue, and labels on events that someone picked."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 from aiohttp import web
 from sqlite_utils import Database
 
+from monitor.events.labels import definitions
 from monitor.labels.record import record_labels, undo_last
 from monitor.store import label_requests, labels
 from monitor.store.database import transaction
 from monitor.store.labelling import comments, drafts
 from monitor.store.labels import Label
-from monitor.web.labelling.naming import Visit, with_name
-from monitor.web.rendering import link, own_address, page, redirect
+from monitor.web.labelling.naming import Page, Visit, named_view
+from monitor.web.rendering import link, own_address, page
 from monitor.web.routes import Routes
 from monitor.web.views.labelling import (
     CommentParameters,
@@ -19,7 +21,6 @@ from monitor.web.views.labelling import (
     QueueParameters,
     event_number,
     label_value,
-    questions,
     queue,
 )
 from monitor.web.views.parameters import Parameters, Text, read_parameters
@@ -44,11 +45,24 @@ class UndoParameters(Place):
 
 
 @routes.get("/label", "label")
-@with_name
-async def label_page(visit: Visit) -> web.Response:
+@named_view
+def label_page(db: Database, scope: Scope, visit: Visit) -> Page:
     asked = visit.asked(Place)
-    scope, shown = await run_view(visit.request, _screen, asked, visit.annotator)
-    return await page(visit.request, "labelling/queue.html", scope=scope, asked=asked, **shown)
+    found = queue(db, scope, asked)
+    if asked.trail:
+        last = [each.id for each in label_requests.candidates(db, asked.trail[-1:])]
+    else:
+        last = [
+            each.event_id for each in labels.latest_labels(db, scope.annotator, app=scope.app, rulings=False)
+        ]
+    return Page(
+        "labelling/queue.html",
+        asked=asked,
+        found=found,
+        draft=drafts.get(db, found["next"]["number"], scope.annotator) if found["next"] else drafts.EMPTY,
+        progress=progress(db, scope, asked),
+        last_event=next(iter(last), None),
+    )
 
 
 @routes.get("/label/progress", "label")
@@ -59,97 +73,61 @@ async def progress_part(request: web.Request) -> web.Response:
 
 
 @routes.post("/label", "label")
-@with_name
-async def save_labels(visit: Visit) -> web.Response:
+@named_view
+def save_labels(db: Database, scope: Scope, visit: Visit) -> str:
     """Stores the form's labels and comment, or skips the event if asked to or if it has neither."""
-    place = visit.asked(Place)
-    scope, (seq, action) = await run_view(visit.request, _record, visit.asked(CommentParameters), visit)
-    skip = (*place.skip, seq)[-_KEPT:] if action == "skip" else place.skip
-    trail = (*place.trail, seq)[-_KEPT:]
-    return redirect(place.address(scope, skip=skip, trail=trail, after=action == "blank" and action))
+    place, event = visit.asked(Place), visit.asked(CommentParameters)
+    seq, comment = event_number(db, scope, event), event.redacted(scope.settings)
+    given, trail = _given(scope, event.id, visit.fields, picked=False), (*place.trail, seq)[-_KEPT:]
+    is_blank = all(label.value is None for label in given)
+    with transaction(db):
+        if "skipping" in visit.fields or (is_blank and not comment):
+            choices = {label.dimension: label.value for label in given}
+            drafts.put(db, seq, scope.annotator, drafts.Draft(choices, comment))
+            return place.address(scope, skip=(*place.skip, seq)[-_KEPT:], trail=trail)
+        record_labels(db, given)
+        comments.put(db, seq, scope.annotator, comment)
+        drafts.put(db, seq, scope.annotator, drafts.EMPTY)
+    return place.address(scope, trail=trail, after=is_blank and "blank")
 
 
 @routes.post("/label/undo", "label")
-@with_name
-async def undo(visit: Visit) -> web.Response:
-    asked = visit.asked(UndoParameters)
-    scope, seq = await run_view(visit.request, _undo, asked, visit.annotator)
-    return redirect(asked.address(scope, first=seq, after=seq and "undo"))
+@named_view
+def undo(db: Database, scope: Scope, visit: Visit) -> str:
+    asked, app = visit.asked(UndoParameters), scope.app
+    given = undo_last(db, scope.settings, scope.annotator, app=app, event_id=asked.id or None, rulings=False)
+    target = labels.find_target(db, app, given[0].event_id if given else asked.id, "traffic")
+    return asked.address(scope, first=target and target.seq, after=target and "undo")
 
 
 @routes.post("/label/picked", "label")
-@with_name
-async def save_picked(visit: Visit) -> web.Response:
-    await run_view(visit.request, _record_picked, visit.asked(CommentParameters), visit)
-    return redirect(own_address(visit.fields.get("next")))
+@named_view
+def save_picked(db: Database, scope: Scope, visit: Visit) -> str:
+    event = visit.asked(CommentParameters)
+    event_number(db, scope, event)
+    given = _given(scope, event.id, visit.fields, picked=True)
+    record_labels(db, [each for each in given if each.value is not None])
+    return own_address(visit.fields.get("next"))
 
 
 @routes.post("/label/draw", "label")
-@with_name
-async def draw(visit: Visit) -> web.Response:
+@named_view
+def draw(db: Database, scope: Scope, visit: Visit) -> str:
     asked = visit.asked(Place)
-    scope, _ = await run_view(visit.request, draw_enough, asked)
-    return redirect(asked.address(scope, after="draw"))
+    draw_enough(db, scope, asked)
+    return asked.address(scope, after="draw")
 
 
-def _screen(db: Database, scope: Scope, asked: Place, annotator: str) -> dict[str, Any]:
-    found = queue(db, scope, asked, annotator)
-    if asked.trail:
-        last = [each.id for each in label_requests.candidates(db, asked.trail[-1:])]
-    else:
-        last = [each.event_id for each in labels.latest_labels(db, annotator, app=scope.app, rulings=False)]
-    return {
-        "found": found,
-        "draft": drafts.get(db, found.next.number, annotator) if found.next else drafts.EMPTY,
-        "progress": progress(db, scope, asked),
-        "last_event": next(iter(last), None),
-    }
-
-
-def _record(
-    db: Database, scope: Scope, event: CommentParameters, visit: Visit
-) -> tuple[int, Literal["label", "blank", "skip"]]:
-    """Returns the event's number, and what was done with it."""
-    seq, comment = event_number(db, scope, event), event.redacted(scope.settings)
-    given = _given(db, scope, event, visit, picked=False)
-    is_blank = all(label.value is None for label in given)
-    if "skipping" in visit.fields or (is_blank and not comment):
-        choices = {label.dimension: label.value for label in given}
-        with transaction(db):
-            drafts.put(db, seq, visit.annotator, drafts.Draft(choices, comment))
-        return seq, "skip"
-    with transaction(db):
-        record_labels(db, given)
-        comments.put(db, seq, visit.annotator, comment)
-        drafts.put(db, seq, visit.annotator, drafts.EMPTY)
-    return seq, "blank" if is_blank else "label"
-
-
-def _record_picked(db: Database, scope: Scope, event: CommentParameters, visit: Visit) -> None:
-    event_number(db, scope, event)
-    record_labels(
-        db, [each for each in _given(db, scope, event, visit, picked=True) if each.value is not None]
-    )
-
-
-def _given(
-    db: Database, scope: Scope, event: CommentParameters, visit: Visit, *, picked: bool
-) -> list[Label]:
+def _given(scope: Scope, event_id: str, form: Mapping[str, str], *, picked: bool) -> list[Label]:
     return [
         Label(
             app=scope.app,
-            event_id=event.id,
+            event_id=event_id,
             dimension=dimension,
-            value=label_value(visit.fields.get(f"label.{dimension}", "")),
-            annotator=visit.annotator,
+            value=label_value(form[f"label.{dimension}"]),
+            annotator=scope.annotator,
             picked=picked,
         )
-        for dimension in questions(db, scope, event)
-        if f"label.{dimension}" in visit.fields
+        for dimension in definitions(scope.settings)
+        if f"label.{dimension}" in form
     ]
-
-
-def _undo(db: Database, scope: Scope, asked: UndoParameters, annotator: str) -> int | None:
-    given = undo_last(db, scope.settings, annotator, app=scope.app, event_id=asked.id or None, rulings=False)
-    target = labels.find_target(db, scope.app, given[0].event_id if given else asked.id, "traffic")
-    return target.seq if target else None

@@ -15,6 +15,7 @@ from sqlite_utils import Database
 from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.files.reader import Row, is_packed, read_rows
+from monitor.events.labels import definitions
 from monitor.events.values import has_too_many_values
 from monitor.labels import uploads
 from monitor.labels.exporting import WRITERS, Sheet
@@ -24,13 +25,12 @@ from monitor.labels.record import events_in_order
 from monitor.store.labelling.uploads import made_by
 from monitor.web.auth.access import CALLER, RefusalError
 from monitor.web.auth.person import annotator_name
-from monitor.web.labelling.naming import Visit, usual_spellings, with_name
-from monitor.web.rendering import link, page, redirect
+from monitor.web.labelling.naming import Page, Visit, named_view, usual_spellings, with_name
+from monitor.web.rendering import link, page
 from monitor.web.routes import BACKEND, Routes
-from monitor.web.views.labelling import questions, queue_of
 from monitor.web.views.parameters import Number, Parameters
 from monitor.web.views.progress import progress
-from monitor.web.views.scope import Scope, run_view
+from monitor.web.views.scope import Scope, run_view, scope_of
 
 routes = Routes()
 
@@ -51,11 +51,24 @@ class UploadParameters(Parameters):
 
 
 @routes.get("/label/sheet", "label")
-@with_name
-async def sheet_page(visit: Visit) -> web.Response:
-    scope, shown = await run_view(visit.request, _screen, visit.asked(Parameters), visit.annotator)
-    limits = {"LARGEST_UPLOAD_MB": LARGEST_UPLOAD_MB, "MOST_ROWS": MOST_ROWS}
-    return await page(visit.request, "labelling/sheet.html", scope=scope, **shown, **limits)
+@named_view
+def sheet_page(db: Database, scope: Scope, visit: Visit) -> Page:
+    own = scope.own_queue(db)
+    return Page(
+        "labelling/sheet.html",
+        free=sum(not each.held for each in own.waiting()),
+        leased=len(own.leased(in_sheet=True)),
+        uploads=[each for each in made_by(db, scope.annotator) if each.status != "previewed"],
+        progress=progress(db, scope, visit.asked(Parameters)),
+        LARGEST_UPLOAD_MB=LARGEST_UPLOAD_MB,
+        MOST_ROWS=MOST_ROWS,
+    )
+
+
+def _sheet(db: Database, scope: Scope, asked: DownloadParameters) -> Sheet:
+    if not (seqs := scope.own_queue(db).fill_sheet(asked.rows)):
+        raise InputError("no event waits for your label: draw more on the queue's page")
+    return Sheet(events_in_order(db, seqs), scope.annotator, definitions(scope.settings))
 
 
 @routes.post("/label/sheet/download", "label")
@@ -71,13 +84,10 @@ async def download(visit: Visit) -> web.Response:
 
 
 @routes.post("/label/sheet/return", "label")
-@with_name
-async def give_back(visit: Visit) -> web.Response:
-    def release(db: Database, scope: Scope, _: Parameters) -> None:
-        queue_of(db, scope, visit.annotator).return_sheet()
-
-    scope, _ = await run_view(visit.request, release, visit.asked(Parameters))
-    return redirect(link("/label/sheet", app=scope.app))
+@named_view
+def give_back(db: Database, scope: Scope, _: Visit) -> str:
+    scope.own_queue(db).return_sheet()
+    return link("/label/sheet", app=scope.app)
 
 
 @routes.post("/label/sheet/upload", "label")
@@ -88,51 +98,35 @@ async def upload(visit: Visit) -> web.Response:
     try:
         name, content = await _uploaded_file(request)
         rows = await asyncio.to_thread(_rows, name, content, request.app[BACKEND].settings)
-        scope, shown = await run_view(request, _preview, asked, visit, name, rows)
+        scope, found = await run_view(
+            request, lambda db, scope, _: _preview(db, scope, visit, name, rows), asked
+        )
     except (InputError, RefusalError) as error:
-        scope, _ = await run_view(request, questions, asked)
         return await page(
             request,
             "labelling/preview.html",
             status=error.status if isinstance(error, RefusalError) else 400,
-            scope=scope,
+            scope=await scope_of(request, asked),
             problem=str(error),
             bad_rows=error.rows if isinstance(error, BadRowsError) else [],
         )
-    return await page(request, "labelling/preview.html", scope=scope, problem=None, file_name=name, **shown)
+    return await page(
+        request, "labelling/preview.html", scope=scope, problem=None, file_name=name, found=found
+    )
 
 
 @routes.post("/label/sheet/store", "label")
-@with_name
-async def store(visit: Visit) -> web.Response:
-    asked = visit.asked(UploadParameters)
-    await visit.request.app[BACKEND].store.run(uploads.store, visit.annotator, asked.upload)
-    return redirect(link("/label/sheet", app=asked.app))
+@named_view
+def store(db: Database, scope: Scope, visit: Visit) -> str:
+    uploads.store(db, scope.annotator, visit.asked(UploadParameters).upload)
+    return link("/label/sheet", app=scope.app)
 
 
 @routes.post("/label/sheet/undo", "label")
-@with_name
-async def undo(visit: Visit) -> web.Response:
-    asked = visit.asked(UploadParameters)
-    await visit.request.app[BACKEND].store.run(uploads.undo, visit.annotator, asked.upload)
-    return redirect(link("/label/sheet", app=asked.app))
-
-
-def _screen(db: Database, scope: Scope, asked: Parameters, annotator: str) -> dict[str, Any]:
-    own = queue_of(db, scope, annotator)
-    return {
-        "free": sum(not each.held for each in own.waiting()),
-        "leased": len(own.leased(in_sheet=True)),
-        "uploads": [each for each in made_by(db, annotator) if each.status != "previewed"],
-        "progress": progress(db, scope, asked),
-        "questions": questions(db, scope, asked),
-    }
-
-
-def _sheet(db: Database, scope: Scope, asked: DownloadParameters, annotator: str) -> Sheet:
-    if not (seqs := queue_of(db, scope, annotator).fill_sheet(asked.rows)):
-        raise InputError("no event waits for your label: draw more on the queue's page")
-    return Sheet(events_in_order(db, seqs), annotator, questions(db, scope, asked))
+@named_view
+def undo(db: Database, scope: Scope, visit: Visit) -> str:
+    uploads.undo(db, scope.annotator, visit.asked(UploadParameters).upload)
+    return link("/label/sheet", app=scope.app)
 
 
 async def _uploaded_file(request: web.Request) -> tuple[str, bytes]:
@@ -169,14 +163,12 @@ def _rows(name: str, content: bytes, settings: Settings) -> list[Row]:
     return rows
 
 
-def _preview(
-    db: Database, scope: Scope, _: Parameters, visit: Visit, name: str, rows: list[Row]
-) -> dict[str, Any]:
+def _preview(db: Database, scope: Scope, visit: Visit, name: str, rows: list[Row]) -> dict[str, Any]:
     file = QueueReader(db, scope.settings, app=scope.app).read(rows, name)
     named = {label.annotator: _annotator(visit, label.annotator) for label in file.labels}
     usual = usual_spellings(db, [visit.annotator, *named.values()])
     given = [replace(label, annotator=usual[named[label.annotator]]) for label in file.labels]
-    return {"found": uploads.preview(db, visit.annotator, name, given), "blank_rows": file.blank_rows}
+    return uploads.preview(db, visit.annotator, name, given) | {"blank_rows": file.blank_rows}
 
 
 def _annotator(visit: Visit, named: str) -> str:

@@ -57,16 +57,16 @@ def baseline_versions(db: Database, scope: Scope, _: Parameters) -> list[Baselin
     return [each for each in reversed(baselines.versions(db)) if each.app == scope.app]
 
 
-def choose_period(db: Database, scope: Scope, asked: PeriodParameters, author: str) -> Baseline:
-    return set_baseline(db, scope.settings.analysis, scope.app, (asked.start, asked.end), author)
+def choose_period(db: Database, scope: Scope, asked: PeriodParameters) -> Baseline:
+    return set_baseline(db, scope.settings.analysis, scope.app, (asked.start, asked.end), scope.annotator)
 
 
-def accept_new_normal(db: Database, scope: Scope, asked: AcceptParameters, author: str) -> Baseline:
+def accept_new_normal(db: Database, scope: Scope, asked: AcceptParameters) -> Baseline:
     with transaction(db):
         current = baselines.current(db, scope.app)
         if asked.replaces not in (None, version := current.version if current else 0):
             raise BaselineReplacedError(409, f"nothing was changed, as the baseline is now version {version}")
-        return accept_baseline(db, scope.settings, scope.app, author)
+        return accept_baseline(db, scope.settings, scope.app, scope.annotator)
 
 
 def preview_acceptance(db: Database, scope: Scope, _: Parameters) -> Acceptance:

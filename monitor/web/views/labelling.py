@@ -1,21 +1,17 @@
 """The labelling queue, as one person sees it: without scores or other people's labels."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 from sqlite_utils import Database
 
 from monitor.config import Settings
-from monitor.config.analysis import Guideline
 from monitor.errors import InputError, NotFoundError
 from monitor.events.labels import definitions
 from monitor.events.redaction import Redactor
-from monitor.labels.serving import AnnotatorQueue
 from monitor.store import labels, texts
 from monitor.web.views.answers import EventParameters, Texts
-from monitor.web.views.parameters import Number, Parameters, PersonParameters
+from monitor.web.views.parameters import Number, PersonParameters
 from monitor.web.views.scope import Scope
 
 Numbers = Annotated[tuple[Number, ...], BeforeValidator(lambda text: str(text).split(","))]
@@ -33,45 +29,19 @@ class CommentParameters(EventParameters):
         return Redactor(settings.events).clean(self.comment.strip())
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
-    number: int
-    app: str
-    id: str
-    texts: Texts
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Queue:
-    annotator: str
-    waiting: int  # It is 0 whenever `next` is None, as programs loop on either.
-    held: int  # If `next` is None, the events that are leased to other people.
-    definitions: dict[str, str]
-    guidelines: Mapping[str, Guideline]
-    next: Request | None
-
-
-def queue(db: Database, scope: Scope, asked: QueueParameters, annotator: str) -> Queue:
-    served = queue_of(db, scope, annotator).serve(skip=asked.skip, first=asked.first)
+def queue(db: Database, scope: Scope, asked: QueueParameters) -> dict[str, Any]:
+    """`waiting` is 0 whenever `next` is None, as programs loop on either. Only then is `held` above 0."""
+    served = scope.own_queue(db).serve(skip=asked.skip, first=asked.first)
     events = texts.load_events(db, [] if served.seq is None else [served.seq])
-    requests = (Request(number=seq, app=e.app, id=e.id, texts=Texts.of(e)) for seq, e in events.items())
-    return Queue(
-        annotator=annotator,
-        waiting=served.free + served.held if events else 0,
-        held=0 if events else served.held,
-        definitions=questions(db, scope, asked),
-        guidelines=scope.settings.labels.guidelines,
-        next=next(requests, None),
-    )
-
-
-def queue_of(db: Database, scope: Scope, annotator: str) -> AnnotatorQueue:
-    return AnnotatorQueue(db, scope.settings.labels, scope.app, annotator)
-
-
-def questions(_: Database, scope: Scope, __: Parameters) -> dict[str, str]:
-    """The definition of each dimension that people label."""
-    return definitions(scope.settings)
+    requests = ({"number": seq, "app": e.app, "id": e.id, "texts": Texts.of(e)} for seq, e in events.items())
+    return {
+        "annotator": scope.annotator,
+        "waiting": served.free + served.held if events else 0,
+        "held": 0 if events else served.held,
+        "definitions": definitions(scope.settings),
+        "guidelines": scope.settings.labels.guidelines,
+        "next": next(requests, None),
+    }
 
 
 def event_number(db: Database, scope: Scope, asked: EventParameters) -> int:

@@ -1,22 +1,15 @@
 """An app at a glance."""
 
-from dataclasses import dataclass
+from typing import Any
 
 from sqlite_utils import Database
 
-from monitor.analysis.diagnosis.review import Explained
-from monitor.analysis.diagnosis.trend import Release, releases
-from monitor.analysis.health import Health, health
-from monitor.analysis.reported import Reported
-from monitor.analysis.results import Alert, AlertState, AppBaseline, Estimate
+from monitor.analysis.diagnosis.trend import releases
+from monitor.analysis.health import health
 from monitor.analysis.segments import VARIANT
-from monitor.analysis.unwatched import Unwatched
 from monitor.config import seconds
 from monitor.errors import InputError
-from monitor.labels.health import LabelHealth
 from monitor.store.analysis import results
-from monitor.store.analysis.results import Point
-from monitor.store.judges import Progress
 from monitor.web.views.incidents import latest_incidents
 from monitor.web.views.parameters import Parameters, Text
 from monitor.web.views.scope import Scope
@@ -31,29 +24,7 @@ class OverviewParameters(Parameters):
     span: Text = "30d"  # How far back the charts go.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Overview:
-    app: str
-    health: Health
-    incidents: list[Explained]  # Those that last, and then the others, each newest first.
-    releases: list[Release]
-    window: str
-    windows: list[str]
-    span: str
-    spans: tuple[str, ...] = SPANS
-    estimates: list[Estimate]
-    segments: list[Estimate]
-    reported: list[Reported]
-    history: dict[str, list[Point]]  # By dimension, oldest first.
-    alert_states: list[AlertState]
-    alerts: list[Alert]  # Newest first.
-    unwatched: list[Unwatched]
-    rescoring: tuple[Progress, ...]
-    baseline: AppBaseline | None
-    labels: LabelHealth | None
-
-
-def overview(db: Database, scope: Scope, asked: OverviewParameters) -> Overview:
+def overview(db: Database, scope: Scope, asked: OverviewParameters) -> dict[str, Any]:
     snapshot, app = scope.snapshot, scope.app
     windows = sorted({*scope.settings.analysis.windows, snapshot.default_window}, key=seconds)
     window = asked.window or snapshot.default_window
@@ -70,28 +41,31 @@ def overview(db: Database, scope: Scope, asked: OverviewParameters) -> Overview:
     history = {name: results.history(db, app, name, window) for name in scope.dimensions}
     start = max((each[-1].time for each in history.values() if each), default=0.0) - seconds(asked.span)
     incidents = latest_incidents(db, scope, asked)
-    return Overview(
-        app=app,
-        health=health(snapshot, app, incidents, moment),
-        incidents=[
+    return {
+        "app": app,
+        "health": health(snapshot, app, incidents, moment),
+        "incidents": [
             each for rank, each in enumerate(incidents) if rank < _INCIDENTS_SHOWN or each.began_at >= start
         ],
-        releases=releases(db, app, int(seconds(scope.settings.analysis.step))),
-        window=window,
-        windows=windows,
-        span=asked.span,
-        estimates=[each for each in found if not each.segment],
-        segments=sorted(
+        "releases": releases(db, app, int(seconds(scope.settings.analysis.step))),
+        "window": window,
+        "windows": windows,
+        "span": asked.span,
+        "spans": SPANS,
+        "estimates": [each for each in found if not each.segment],
+        "segments": sorted(
             (each for each in found if each.segment),
             key=lambda each: (not each.segment.startswith(VARIANT), each.segment),
         ),
-        reported=[each for each in snapshot.reported if (each.app, each.window) == (app, window)],
-        history={name: [each for each in points if each.time >= start] for name, points in history.items()},
-        alert_states=scope.states,
-        alerts=[alert for alert in reversed(snapshot.alerts) if alert.app == app],
+        "reported": [each for each in snapshot.reported if (each.app, each.window) == (app, window)],
+        "history": {
+            name: [each for each in points if each.time >= start] for name, points in history.items()
+        },
+        "alert_states": scope.states,
+        "alerts": [alert for alert in reversed(snapshot.alerts) if alert.app == app],
         # An app that was refused a place has no overview of its own, so every app's names it.
-        unwatched=[each for each in snapshot.unwatched if each.app == app or each.app not in scope.apps],
-        rescoring=snapshot.rescoring,
-        baseline=snapshot.baseline(app),
-        labels=next((each for each in snapshot.labels if each.app == app), None),
-    )
+        "unwatched": [each for each in snapshot.unwatched if each.app == app or each.app not in scope.apps],
+        "rescoring": snapshot.rescoring,
+        "baseline": snapshot.baseline(app),
+        "labels": next((each for each in snapshot.labels if each.app == app), None),
+    }

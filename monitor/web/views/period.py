@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from monitor.analysis.diagnosis.review import Explained, explained
-from monitor.analysis.diagnosis.trend import Release, mean_scores, releases
+from monitor.analysis.diagnosis.review import explained
+from monitor.analysis.diagnosis.trend import mean_scores, releases
 from monitor.analysis.drift.check import explain_drift, grown_between
 from monitor.analysis.estimates.estimator import estimates_until
 from monitor.analysis.incidents import incidents_of
@@ -15,8 +15,8 @@ from monitor.config import Settings, seconds
 from monitor.errors import InputError
 from monitor.store import events
 from monitor.store.analysis import rollups
-from monitor.times import Period
-from monitor.web.views.documents import Documents, DocumentsParameters, documents
+from monitor.times import DAY, Period, clock
+from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.scope import Scope, load_scope
 
 
@@ -38,26 +38,7 @@ class Compared:
         return "better" if (now.low or 0) > (before.high or 0) else "no clear change"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AppPeriod:
-    scope: Scope
-    scores: list[Compared]
-    incidents: list[Explained]  # Oldest first.
-    incidents_before: int
-    releases: list[Release]
-    drift: dict[str, Any] | None  # None if there are too few questions to tell.
-    documents: Documents
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class PeriodReport:
-    length: str
-    period: Period
-    before: Period
-    apps: list[AppPeriod]
-
-
-def period_report(db: Database, settings: Settings, length: str) -> PeriodReport:
+def period_report(db: Database, settings: Settings, length: str) -> dict[str, Any]:
     """The period ends at the newest event that has been analysed, as every window does."""
     ends = {app: time for app in events.apps(db) if (time := rollups.cursor(db, app).time) > 0}
     if not ends:
@@ -65,10 +46,16 @@ def period_report(db: Database, settings: Settings, length: str) -> PeriodReport
     end, span = max(ends.values()), seconds(length)
     period, before = (end - span, end), (end - 2 * span, end - span)
     apps = [_of_app(db, load_scope(db, settings, app), length, period, before) for app in sorted(ends)]
-    return PeriodReport(length=length, period=period, before=before, apps=apps)
+    return {
+        "length": length,
+        "period": period,
+        "before": before,
+        "apps": apps,
+        "is_old": end < clock.now() - DAY,
+    }
 
 
-def _of_app(db: Database, scope: Scope, length: str, period: Period, before: Period) -> AppPeriod:
+def _of_app(db: Database, scope: Scope, length: str, period: Period, before: Period) -> dict[str, Any]:
     settings, app = scope.settings, scope.app
     step, (start, end) = int(seconds(settings.analysis.step)), period
     now, earlier = (estimates_until(db, settings, app, length, each[1]) for each in (period, before))
@@ -83,18 +70,18 @@ def _of_app(db: Database, scope: Scope, length: str, period: Period, before: Per
     if not drift and now:  # As in an app's first week.
         latest = explain_drift(db, app)
         drift = latest if latest and latest["status"] != "insufficient data" else None
-    return AppPeriod(
-        scope=scope,
-        scores=[
+    return {
+        "scope": scope,
+        "scores": [
             Compared(dimension=name, now=now[name], before=earlier.get(name), trend=trend(name))
             for name in scope.dimensions
             if name in now
         ],
-        incidents=[each for each in found if (each.fall_ended_at or end) > start],
-        incidents_before=sum(
+        "incidents": [each for each in found if (each.fall_ended_at or end) > start],
+        "incidents_before": sum(
             each.began_at < start and (each.fall_ended_at or end) > before[0] for each in found
         ),
-        releases=[each for each in releases(db, app, step) if each.began_at >= start],
-        drift=drift,
-        documents=documents(db, scope, DocumentsParameters.model_construct(since=start, until=end)),
-    )
+        "releases": [each for each in releases(db, app, step) if each.began_at >= start],
+        "drift": drift,  # None if there are too few questions to tell.
+        "documents": documents(db, scope, DocumentsParameters.model_construct(since=start, until=end)),
+    }

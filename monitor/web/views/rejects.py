@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass
-from typing import get_args
+from typing import Any, get_args
 
 from sqlite_utils import Database
 
@@ -21,21 +20,13 @@ _SETTING = re.compile(r"\b(?:events|source|judges)(?:\.[a-z_]+)+")
 _FIELD = re.compile(rf"({'|'.join(get_args(EventField))})\b")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RejectGroup:
-    reason: str
-    kind: str
-    records: int
-    settings: list[str]  # Those that may mend it. Empty if only the sender can.
-
-
-def reject_groups(db: Database, app: str | None) -> list[RejectGroup]:
-    """The commonest reasons among the stored rejects."""
+def reject_groups(db: Database, app: str | None) -> list[dict[str, Any]]:
+    """The commonest reasons among the stored rejects. Without settings, only the sender can mend one."""
     counts: Counter[tuple[str, str]] = Counter()
     for kind, reason, records in rejects.count_by_reason(db, app):
         counts[kind, general_reason(reason)] += records
     return [
-        RejectGroup(reason=reason, kind=kind, records=records, settings=_settings_for(kind, reason))
+        {"reason": reason, "kind": kind, "records": records, "settings": _settings_for(kind, reason)}
         for (kind, reason), records in counts.most_common(_REASONS_SHOWN)
     ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TypeVar
 
 from aiohttp import web
 from sqlite_utils import Database
@@ -18,9 +18,8 @@ from monitor.store import events
 from monitor.web.auth.access import RefusalError
 from monitor.web.auth.person import Viewer, viewer_of
 from monitor.web.routes import BACKEND
-from monitor.web.views.parameters import Asked
+from monitor.web.views.parameters import Asked, Parameters
 
-More = ParamSpec("More")
 Found = TypeVar("Found")
 
 
@@ -32,6 +31,10 @@ class Scope:
     apps: tuple[str, ...]
     dimensions: tuple[str, ...]
     viewer: Viewer | None = None  # None for a caller who cannot label.
+    annotator: str = ""  # The name under which the caller acts.
+
+    def own_queue(self, db: Database) -> AnnotatorQueue:
+        return AnnotatorQueue(db, self.settings.labels, self.app, self.annotator)
 
     def votes_hidden(self, db: Database, app: str) -> set[int]:
         """The app's events whose votes the viewer must not see, as they have yet to give their own."""
@@ -64,20 +67,19 @@ def load_scope(db: Database, settings: Settings, app: str) -> Scope:
 
 
 async def run_view(
-    request: web.Request,
-    view: Callable[Concatenate[Database, Scope, Asked, More], Found],
-    asked: Asked,
-    /,
-    *args: More.args,
-    **kwargs: More.kwargs,
+    request: web.Request, view: Callable[[Database, Scope, Asked], Found], asked: Asked, annotator: str = ""
 ) -> tuple[Scope, Found]:
     backend, viewer = request.app[BACKEND], viewer_of(request)
 
     def gather(db: Database) -> tuple[Scope, Found]:
-        scope = replace(load_scope(db, backend.settings, asked.app), viewer=viewer)
+        scope = replace(load_scope(db, backend.settings, asked.app), viewer=viewer, annotator=annotator)
         # A request that changes data must not act on a guessed app.
         if request.method == "POST" and not asked.app and len(scope.apps) > 1:
             raise RefusalError(400, f"name the app: {', '.join(scope.apps)}")
-        return scope, view(db, scope, asked, *args, **kwargs)
+        return scope, view(db, scope, asked)
 
     return await backend.store.run(gather)
+
+
+async def scope_of(request: web.Request, asked: Parameters) -> Scope:
+    return (await run_view(request, lambda *_: None, asked))[0]
