@@ -1,5 +1,8 @@
 """Failures that reach the user as one line and an exit code, with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class MonitorError(Exception):
     """A failure while running."""
@@ -15,3 +18,14 @@ class InputError(MonitorError):
 
 class NotFoundError(InputError):
     """There is no such app, incident or event."""
+
+
+@contextmanager
+def as_input_error(failure: str) -> Iterator[None]:
+    """Raises an OSError as `failure`, such as "cannot read FILE", followed by the system's reason."""
+    try:
+        yield
+    except BrokenPipeError:  # Whoever read the output has had enough, which is no fault.
+        raise
+    except OSError as error:
+        raise InputError(f"{failure}: {error.strerror}") from None

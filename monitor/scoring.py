@@ -1,7 +1,6 @@
 """Scores records with no database, for `rag-monitor score` and for Python programs."""
 
 import json
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -14,8 +13,8 @@ from monitor.config import Settings, load_settings
 from monitor.config.evaluators import VERDICT
 from monitor.config.judges import JudgeSettings
 from monitor.evaluators.contract import Assessment, Verdict
-from monitor.events.event import DIMENSIONS, Defaults, Event, Rejection
-from monitor.events.parse import EventParser
+from monitor.events.event import DIMENSIONS, Event, Rejection
+from monitor.events.files.reader import read_events
 from monitor.judges.judgement import Judgement, Judges, given_scores
 from monitor.judges.start import load_judges
 from monitor.terminal import in_batches
@@ -32,12 +31,7 @@ def score(records: Iterable[Mapping[str, Any]], *, config: Path | str | None = N
     if isinstance(records, Mapping | str | bytes):
         raise TypeError(f"score takes a list of dicts or a DataFrame, not one {type(records).__name__}")
     settings = load_settings(Path(config) if config else None)
-    parser, now = EventParser(settings.events), time.time()
-    read = (
-        (f"record {number}", parser.read_mapping(row, Defaults(f"record-{number}", now)))
-        for number, row in enumerate(_rows(records), 1)
-    )
-    parsed = ((position, outcome) for position, outcome, _ in parser.joined(read, now))
+    parsed = read_events(_rows(records), settings.events, strict_labels=False)
     with _judging:
         return list(scored_lines(parsed, settings))
 

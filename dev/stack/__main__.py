@@ -20,7 +20,7 @@ from dev.kafka import Broker, free_port
 from dev.stack.inbox import Inbox, open_inbox
 from dev.stack.servers import ALERTMANAGER, alertmanager, prometheus, server
 from dev.stack.traffic import send_events, send_labels
-from monitor.demo.cast import ANNOTATOR
+from monitor.demo.show import ANNOTATOR
 from monitor.demo.story import ACTS, APP, EVENTS_AN_HOUR, tell
 from monitor.demo.traffic import generate
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Literal
 
+import numpy as np
 from sqlite_utils import Database
 
 from monitor.config.evaluators import CLASSIFIERS
 from monitor.evaluators.contract import Assessment
 from monitor.evaluators.summary import Summary, summarise
 from monitor.events.event import DIMENSIONS
+from monitor.stats.classification import auroc, ranks_better, spearman_interval
 from monitor.store import assessments, labels, texts
 from monitor.store.assessments import Assessed
 
@@ -196,10 +198,6 @@ def _agreement(
     classifiers: Mapping[int, float],
     subjects: Mapping[int, Subject],
 ) -> Agreement:
-    import numpy as np
-
-    from monitor.stats.classification import auroc
-
     shared = sorted(column.scores.keys() & people.keys())
     truth, scores = (np.array([side[seq] for seq in shared]) for side in (people, column.scores))
     rho, low, high = _correlation(column.scores, people, shared, subjects)
@@ -224,9 +222,6 @@ def _is_best(
     column: Column, alike: Sequence[Column], people: Mapping[int, int], subjects: Mapping[int, Subject]
 ) -> bool:
     """Each rival is met on the labelled events that both scored, as other events may be easier."""
-    import numpy as np
-
-    from monitor.stats.classification import ranks_better
 
     def beats(rival: Column) -> bool:
         shared = sorted(column.scores.keys() & rival.scores.keys() & people.keys())
@@ -245,8 +240,6 @@ def _correlation(
     seqs: Sequence[int],
     subjects: Mapping[int, Subject],
 ) -> tuple[float, float, float] | tuple[None, None, None]:
-    from monitor.stats.classification import spearman_interval
-
     found = spearman_interval(
         [first[s] for s in seqs], [second[s] for s in seqs], [subjects[s].question for s in seqs]
     )

@@ -1,7 +1,6 @@
 """The daily caps on the evaluators, and the probability that spreads a day's sample over the day."""
 
 import math
-from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
 from sqlite_utils import Database
@@ -13,7 +12,7 @@ from monitor.metrics.evaluators import EvaluatorMetrics
 from monitor.store import state
 from monitor.store.database import transaction
 from monitor.store.threaded import StoreThread
-from monitor.times import DAY, HOUR
+from monitor.times import DAY, HOUR, clock
 
 RESERVED = 0.3  # The share of the caps that is kept for verdicts on a suspected fall.
 _SPENT = "evaluators.spent"
@@ -31,17 +30,10 @@ class CapReachedError(EndpointError):
 class SpendingCap:
     """Reserves a request's highest possible cost before it is sent, so no crash or race exceeds a cap."""
 
-    def __init__(
-        self,
-        settings: EvaluatorSettings,
-        store: StoreThread,
-        metrics: EvaluatorMetrics,
-        clock: Callable[[], float],
-    ) -> None:
+    def __init__(self, settings: EvaluatorSettings, store: StoreThread, metrics: EvaluatorMetrics) -> None:
         self._settings = settings
         self._store = store
         self._metrics = metrics
-        self._clock = clock
         self._reserved_on: dict[int, int] = {}
         self._reached_on: int | None = None
         self._has_whole_day = False
@@ -69,7 +61,7 @@ class SpendingCap:
         await self._store.run(_correct, self._reserved_on.pop(id(most)), used - most)
 
     def _today(self) -> int:
-        return int(self._clock() // DAY)
+        return int(clock.now() // DAY)
 
     def _charge(self, db: Database, today: int, most: Usage) -> bool:
         with transaction(db):

@@ -13,12 +13,12 @@ from sqlite_utils import Database
 from monitor.audits.agreement import Opinions, Subject, columns_of, compare, decided_votes
 from monitor.config import Settings
 from monitor.errors import InputError
-from monitor.evaluators.catalogue import LoadedEvaluators, open_evaluators
+from monitor.evaluators.catalogue import open_evaluators
 from monitor.evaluators.contract import Assessment, Evaluator
 from monitor.evaluators.details import DetailsFile
 from monitor.evaluators.llm.client import EndpointError
 from monitor.evaluators.llm.replies import Usage
-from monitor.evaluators.running import assess_all, missing, redacted, self_judging
+from monitor.evaluators.running import LoadedEvaluators, missing, redacted
 from monitor.evaluators.summary import summarise
 from monitor.events.event import Event
 from monitor.events.files.reader import read_events, read_rows
@@ -115,9 +115,6 @@ class Audit:
         async with open_evaluators(names, self._settings, steps) as loaded:
             if self._db:
                 assessments.save_steps(self._db, steps)
-            generator = self._settings.evaluators.generator_model
-            if warning := self_judging(loaded.model, generator, events.values()):
-                log.warning(warning)
             for evaluator in loaded.evaluators:
                 assessed, expenses[evaluator.name] = await self._assess(loaded, evaluator)
                 ids = [event.id for event in events.values()]
@@ -146,8 +143,7 @@ class Audit:
 
         with progress_bar(evaluator.name, len(events)) as bar:
             try:
-                concurrency = self._settings.evaluators.concurrency
-                await assess_all(evaluator, events, concurrency=concurrency, cached=self._cached, done=done)
+                await loaded.assess_all(evaluator, events, done, self._cached)
             except EndpointError as error:
                 self._stopped = error
         unreached = missing(evaluator, "the endpoint could not be used")

@@ -5,7 +5,7 @@ import logging
 import math
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,15 +15,14 @@ from sqlite_utils import Database
 
 from monitor.audits.agreement import recent_summaries
 from monitor.audits.budget import CapReachedError, SpendingCap
-from monitor.audits.sample import AuditSample
-from monitor.audits.top_up import next_top_up, reserve_left
+from monitor.audits.sample import AuditSample, next_top_up, reserve_left
 from monitor.config import Settings
 from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError, MonitorError
-from monitor.evaluators.catalogue import LoadedEvaluators, check_names, open_evaluators
+from monitor.evaluators.catalogue import check_names, open_evaluators
 from monitor.evaluators.contract import Assessment, Evaluator
 from monitor.evaluators.llm.replies import Usage
-from monitor.evaluators.running import assess_all, redacted, self_judging
+from monitor.evaluators.running import LoadedEvaluators, redacted
 from monitor.events.event import Event
 from monitor.judges.judgement import Score
 from monitor.metrics.evaluators import EvaluatorMetrics
@@ -49,12 +48,7 @@ class Auditor:
     """Runs the evaluators in the background. A failure is logged and retried, and never ends the daemon."""
 
     def __init__(
-        self,
-        settings: Settings,
-        registry: CollectorRegistry,
-        *,
-        status: LiveStatus | None = None,
-        clock: Callable[[], float] = clock.now,
+        self, settings: Settings, registry: CollectorRegistry, *, status: LiveStatus | None = None
     ) -> None:
         """Raises InputError for settings that cannot work."""
         options = settings.evaluators
@@ -66,7 +60,6 @@ class Auditor:
                 "evaluators read stored texts: set store.store_text, or leave the evaluators out"
             )
         self._settings = settings
-        self._clock = clock
         self._metrics = EvaluatorMetrics(options, registry, status or LiveStatus())
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -112,14 +105,14 @@ class Auditor:
         store = await asyncio.to_thread(StoreThread, settings.store.path, "auditing")
         try:
             await store.run(assessments.retire_criteria, settings.own_dimensions)
-            budget = SpendingCap(settings.evaluators, store, self._metrics, self._clock)
-            sample = await store.run(AuditSample, settings, self._clock())
+            budget = SpendingCap(settings.evaluators, store, self._metrics)
+            sample = await store.run(AuditSample, settings, clock.now())
             steps = await store.run(assessments.load_steps)
             async with open_evaluators(settings.evaluators.names, settings, steps, budget) as loaded:
                 await store.run(assessments.save_steps, steps)
                 await store.run(self._activate, loaded)
                 self._metrics.set_problem(None)
-                yield _AuditRun(settings, store, loaded, budget, sample, self._metrics, self._clock)
+                yield _AuditRun(settings, store, loaded, budget, sample, self._metrics)
         finally:
             await asyncio.to_thread(store.close)
 
@@ -130,7 +123,7 @@ class Auditor:
                 if evaluator.name == VERDICT and loaded.model:
                     verdicts.use(db, verdicts.InUse(loaded.model, evaluator.version))
             assessments.register(db, evaluators)
-            scores.activate(db, {e.name: e.version for e in evaluators if e.name in criteria}, self._clock())
+            scores.activate(db, {e.name: e.version for e in evaluators if e.name in criteria}, clock.now())
 
 
 @dataclass(slots=True)
@@ -143,17 +136,15 @@ class _AuditRun:
     budget: SpendingCap
     sample: AuditSample
     metrics: EvaluatorMetrics
-    clock: Callable[[], float]
     gold_cursor: int = 0  # Each start rereads all gold. Only what failed before is paid for again.
     summarise_at: float = 0.0
     look_for_suspicion_at: float = 0.0
-    warned: bool = False
     outdated: bool = False  # The endpoint has begun to serve another model.
     failures_in_a_row: int = 0
 
     async def step(self, *, more_to_come: bool) -> bool:
         """Draws, then assesses one batch. Returns whether there may be more to do at once."""
-        options, pace, now = self.settings.evaluators, self.sample.pace, self.clock()
+        options, pace, now = self.settings.evaluators, self.sample.pace, clock.now()
         judge = next((each for each in self.loaded.evaluators if each.name == VERDICT), None)
         reserve = await self.store.run(reserve_left, options, now) if judge and more_to_come else Usage()
         spent = await self.budget.spent() + reserve
@@ -189,7 +180,7 @@ class _AuditRun:
             return False
         before = self.loaded.usage
         await self._ask([judge], top_up.seqs)
-        await self.store.run(top_up.finish, judge.version, self.loaded.usage - before, self.clock())
+        await self.store.run(top_up.finish, judge.version, self.loaded.usage - before, clock.now())
         return True
 
     async def _take_gold(self, room: int) -> bool:
@@ -215,16 +206,11 @@ class _AuditRun:
         self, evaluators: Sequence[Evaluator], seqs: list[int]
     ) -> tuple[dict[int, list[Assessment]], int]:
         """Also returns how many of the events were not in the cache."""
-        options, client = self.settings.evaluators, self.loaded.client
+        client = self.loaded.client
         if client and (model := await client.current_model()) != client.model:
             self.outdated = True
             raise MonitorError(f"the endpoint now serves {model} in place of {client.model}")
         events = await self.store.run(lambda db: redacted(texts.load_events(db, seqs), self.settings.events))
-        if not self.warned and (
-            warning := self_judging(self.loaded.model, options.generator_model, events.values())
-        ):
-            log.warning(warning)
-            self.warned = True
         found: dict[int, list[Assessment]] = {seq: [] for seq in events}
         fresh = 0
         for evaluator in evaluators:
@@ -237,7 +223,7 @@ class _AuditRun:
         for assessment in assessed:
             self.metrics.observe(assessment)
             if not assessment.failures:
-                self.metrics.last_success = self.clock()
+                self.metrics.last_success = clock.now()
         if fresh:
             failure = next((reason for each in assessed for reason in each.failures.values()), None)
             self.failures_in_a_row = count = self.failures_in_a_row + 1 if failure else 0
@@ -249,12 +235,11 @@ class _AuditRun:
     ) -> int:
         results: list[tuple[int, str, Assessment]] = []
         try:
-            return await assess_all(
+            return await self.loaded.assess_all(
                 evaluator,
                 events,
-                concurrency=self.settings.evaluators.concurrency,
-                cached=lambda keys: self.store.run(assessments.cached, keys),
                 done=lambda *result: results.append(result),
+                cached=lambda keys: self.store.run(assessments.cached, keys),
             )
         finally:  # Keep what was paid for, even if the endpoint fails or the daemon stops.
             await self.store.run(assessments.save, results)

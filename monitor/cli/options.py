@@ -3,8 +3,8 @@
 An option whose value is called such as `source__url` overrides that setting, and the command never sees it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property, wraps
@@ -15,7 +15,7 @@ import click
 
 from monitor.config import Settings, load_settings, seconds
 from monitor.config.evaluators import VERDICT
-from monitor.errors import InputError
+from monitor.errors import InputError, as_input_error
 from monitor.private_files import create_private
 
 if TYPE_CHECKING:
@@ -169,18 +169,8 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
 def write_output(file: Path, content: bytes | Iterable[bytes]) -> None:
     """The file - is stdout."""
-    with writing(file):
+    with as_input_error(f"cannot write {file}"):
         if str(file) != "-":
             create_private(file)
         with click.open_file(file, "wb") as output:
             output.writelines([content] if isinstance(content, bytes) else content)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot write {error.filename or path}: {error.strerror}") from None

@@ -1,7 +1,8 @@
 """What every section of the settings is made of."""
 
 import re
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
@@ -35,13 +36,18 @@ def matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(checked)
 
 
-def _checked_duration(duration: str) -> str:
-    seconds(duration)
-    return duration
+def accepted_by(check: Callable[[Any], object]) -> AfterValidator:
+    """Keeps a value as it is, unless `check` raises ValueError."""
+
+    def checked(value: object) -> object:
+        check(value)
+        return value
+
+    return AfterValidator(checked)
 
 
 # Kept as written, because windows are named by it in reports and metrics.
-Duration = Annotated[str, AfterValidator(_checked_duration)]
+Duration = Annotated[str, accepted_by(seconds)]
 PlainUrl = Annotated[
     str, matching(r"https?://[^/@\s]+(/\S*)?", "a URL with no credentials, such as https://example.org")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from monitor.config.base import Duration, PlainUrl, Section, matching, seconds
+from monitor.config.base import Duration, PlainUrl, Section, accepted_by, matching, seconds
 
 TOKENS_VARIABLE = "RAG_MONITOR_TOKENS"
 NOTIFY_VARIABLE = "RAG_MONITOR_NOTIFY_URL"
@@ -19,12 +19,7 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _checked_address(address: str) -> str:
-    split_address(address)
-    return address
-
-
-Address = Annotated[str, AfterValidator(_checked_address)]
+Address = Annotated[str, accepted_by(split_address)]
 _HostName = Annotated[
     str,
     AfterValidator(str.lower),

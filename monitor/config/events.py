@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from monitor.config.base import PlainUrl, Section
+from monitor.config.base import PlainUrl, Section, accepted_by
 
 EventField = Literal[
     "id",
@@ -54,6 +54,9 @@ def check_dimension_names(names: Iterable[str], also_taken: Collection[str] = ()
             raise ValueError(f"{name!r} is taken: choose another name")
 
 
+_Dimensions = Annotated[dict[str, str], accepted_by(check_dimension_names)]
+
+
 class EventSettings(Section):
     """How a record becomes an event."""
 
@@ -63,7 +66,7 @@ class EventSettings(Section):
     """Where your records keep each field, as a dotted path: a number picks from a list, and * takes it all.
     The names used by RAGAS, DeepEval, LangChain, LlamaIndex, ARES and common gateways need no entry."""
 
-    dimensions: dict[str, str] = Field(default={}, examples=[{"safety": "The answer could harm nobody."}])
+    dimensions: _Dimensions = Field(default={}, examples=[{"safety": "The answer could harm nobody."}])
     """Dimensions of your own, each with what a good answer is like. Your records bring their `scores`."""
 
     top_rating: int = Field(default=5, ge=2)
@@ -103,12 +106,6 @@ class EventSettings(Section):
             if "" in path.split(".") or "[" in path or path.startswith("$."):
                 raise ValueError(f"{name} = {path!r} is not a dotted path, such as choices.0.message.content")
         return fields
-
-    @field_validator("dimensions")
-    @classmethod
-    def _free_names(cls, dimensions: dict[str, str]) -> dict[str, str]:
-        check_dimension_names(dimensions)
-        return dimensions
 
     @field_validator("timezone")
     @classmethod

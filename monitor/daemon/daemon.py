@@ -24,8 +24,7 @@ from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.watermark import Watermark
 from monitor.sources import open_source
 from monitor.sources.kafka_client import KafkaAddress
-from monitor.sources.read_ahead import ReadAhead
-from monitor.sources.source import POLL_SECONDS, Source
+from monitor.sources.source import POLL_SECONDS, ReadAhead, Source
 from monitor.store import assessments, scores, state, unsent_scores
 from monitor.store.database import open_database, sole_daemon
 from monitor.store.intake import counts

@@ -17,8 +17,7 @@ from monitor.pipeline.admission import Admission, Admitted, Receipt, thin_queue
 from monitor.pipeline.from_workers import Upstream
 from monitor.pipeline.load_shedding import LoadShedder, PushShedder
 from monitor.pipeline.watermark import Watermark
-from monitor.sources.read_ahead import ReadAhead
-from monitor.sources.source import POLL_SECONDS, Chunk, Record
+from monitor.sources.source import POLL_SECONDS, Chunk, ReadAhead, Record
 from monitor.store.intake import queue
 from monitor.store.threaded import StoreThread
 from monitor.times import clock

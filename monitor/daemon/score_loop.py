@@ -18,11 +18,11 @@ from monitor.errors import MonitorError
 from monitor.events.event import Event
 from monitor.judges.judgement import Judgement, Judges, Score
 from monitor.metrics.pipeline import ScoringMetrics
+from monitor.pipeline.from_workers import UNMATCHED_SEQ
 from monitor.pipeline.isolation import Failure, check_judges, judge_in_isolation
 from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.outcomes import Outcome, store_outcomes
 from monitor.promotion.rescoring import Rescoring
-from monitor.promotion.workers import UNMATCHED_SEQ
 from monitor.store import scores, state
 from monitor.store.database import transaction
 from monitor.store.intake import queue

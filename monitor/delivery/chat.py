@@ -55,8 +55,8 @@ class Chat(Destination):
     name = "chat"
 
     def __init__(self, url: URL, settings: Settings, site: str) -> None:
-        super().__init__(url)
-        self._settings, self._site = settings, site
+        super().__init__(url, settings)
+        self._site = site
 
     async def post_a_test(self) -> None:
         text = f"This is a test. rag-monitor will post incidents here. {self._link('Open its page', '/')}"

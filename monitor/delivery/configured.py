@@ -24,9 +24,9 @@ def destinations(settings: Settings, listener: str | None = None) -> list[Destin
     if url := _url(NOTIFY_VARIABLE):
         found.append(Chat(url, settings, settings.web.public_url or _site(listener, settings)))
     if url := _url("RAG_MONITOR_LANGFUSE_URL", "/api/public/scores"):
-        found.append(Langfuse(url.with_user(None), _langfuse_headers(), settings))
+        found.append(Langfuse(url.with_user(None), settings, _langfuse_headers()))
     if url := _url("RAG_MONITOR_OTLP_URL", "/v1/logs"):
-        found.append(Otlp(url, _otlp_headers(), settings))
+        found.append(Otlp(url, settings, _otlp_headers()))
     return found
 
 

@@ -11,6 +11,7 @@ import aiohttp
 from sqlite_utils import Database
 from yarl import URL
 
+from monitor.config import Settings
 from monitor.errors import MonitorError
 from monitor.evaluators.llm.client import proxy_for, retry_after
 from monitor.times import MINUTE, clock
@@ -42,8 +43,8 @@ class Destination(ABC):
     name: ClassVar[str]
     content_type: ClassVar[str] = "application/json"
 
-    def __init__(self, url: URL, headers: Mapping[str, str] | None = None) -> None:
-        self._url = url
+    def __init__(self, url: URL, settings: Settings, headers: Mapping[str, str] | None = None) -> None:
+        self._url, self._settings = url, settings
         self._headers = {**(headers or {}), "Content-Type": self.content_type}
 
     @abstractmethod

@@ -43,10 +43,6 @@ _TRACE_ID = re.compile(r"[0-9a-fA-F]{32}")
 class ScoreDestination(Destination):
     scores_a_request = _SCORES_A_REQUEST
 
-    def __init__(self, url: URL, headers: Mapping[str, str], settings: Settings) -> None:
-        super().__init__(url, headers)
-        self._settings = settings
-
     @abstractmethod
     def encode(self, scores: Sequence[UnsentScore]) -> bytes | None:
         """None if the service can take none of them."""
@@ -77,8 +73,8 @@ class Langfuse(ScoreDestination):
 
     name = "langfuse"
 
-    def __init__(self, url: URL, headers: Mapping[str, str], settings: Settings) -> None:
-        super().__init__(url, headers, settings)
+    def __init__(self, url: URL, settings: Settings, headers: Mapping[str, str]) -> None:
+        super().__init__(url, settings, headers)
         self._takes_lists = settings.delivery.langfuse_lists
         self.scores_a_request = _SCORES_A_REQUEST if self._takes_lists else 1
 

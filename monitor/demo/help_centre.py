@@ -1,6 +1,5 @@
-"""The articles of the fictional help centre. Run as a module, this prints them as a JSONL corpus."""
+"""The articles of the fictional help centre."""
 
-import json
 import random
 import tomllib
 from dataclasses import dataclass
@@ -53,8 +52,3 @@ def broken_article() -> Article:
     given = contents()["broken"]
     invented = tuple(f"{given['answer']} {each}" for each in given["inventions"])
     return Article(given["id"], "prices", given["text"], tuple(given["questions"]), given["answer"], invented)
-
-
-if __name__ == "__main__":
-    for article in articles():
-        print(json.dumps({"id": article.id, "text": article.text}))

@@ -4,8 +4,7 @@ import random
 from dataclasses import dataclass, replace
 from typing import Any
 
-from monitor.demo.chat import as_chat
-from monitor.demo.traffic import Conditions, generate
+from monitor.demo.traffic import Conditions, as_chat, generate
 from monitor.times import HOUR
 
 APP = "tarnwick-cycles"

@@ -1,15 +1,18 @@
 """Questions to the fictional help centre. Each answer is built to be good or bad, so its labels are known."""
 
 import random
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.demo.help_centre import Article, articles, broken_article, phrases
+from monitor.demo.help_centre import Article, articles, broken_article, contents, phrases
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE
 
 NEW_TOPIC = "holidays"
 _DISTRACTORS = 2
 _INVENTED_FROM_THE_BROKEN_ARTICLE = 0.8
+_FIGURE = re.compile(r"\b\d+(?: working| hotel)?(?: (?!in\b)\w+)?")
+_WITH_HISTORY = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,3 +74,32 @@ def _asked(chance: random.Random, conditions: Conditions) -> Article:
         return broken_article()
     is_new = luck < conditions.new_topic
     return chance.choice([each for each in articles() if (each.topic == NEW_TOPIC) == is_new])
+
+
+def as_chat(record: dict[str, Any]) -> dict[str, Any]:
+    """The record as a chat assistant logs it: in Markdown, with whole articles and earlier turns.
+
+    What it adds to the answer is supported by the contexts, so the record's labels stay true."""
+    chance, texts = random.Random(record["id"]), contents("chat.toml")
+    by_id = {article.id: article for article in articles()}
+    retrieved = [by_id.get(name) for name in record["context_ids"]]
+    contexts = [
+        f"## {texts[each.topic]['title']}\n{text}\n\n{texts[each.topic]['details']}" if each else text
+        for each, text in zip(retrieved, record["contexts"], strict=True)
+    ]
+    answer = record["answer"]
+    if ANSWER_FAITHFULNESS in record["labels"]:
+        answer = _FIGURE.sub(r"**\g<0>**", answer, count=1)
+    for number, each in enumerate(retrieved, 1):
+        if each and record["answer"].startswith((each.answer, *each.wrong_answers)):
+            answer = f"{answer.removesuffix('.')} [{number}].\n\n{chance.choice(texts[each.topic]['more'])}"
+            break
+    chat = {"contexts": contexts, "answer": answer, "instructions": texts["instructions"]}
+    if chance.random() < _WITH_HISTORY:
+        earlier = [chance.choice(articles()) for _ in range(chance.randint(1, 3))]
+        turns = [
+            turn for each in earlier for turn in (("user", each.questions[0]), ("assistant", each.answer))
+        ]
+        chat["history"] = [{"role": role, "content": content} for role, content in turns]
+        chat["retrieval_query"] = record["query"]
+    return record | chat

@@ -1,9 +1,8 @@
 """Evaluators by name: those built in, the user's criteria, and installed ones."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 from importlib.metadata import entry_points
 
 from monitor.config import Settings
@@ -18,26 +17,11 @@ from monitor.evaluators.builtin.verdict import VerdictEvaluator
 from monitor.evaluators.contract import Evaluator
 from monitor.evaluators.llm.client import NO_ENDPOINT, ChatClient, Meter
 from monitor.evaluators.llm.language_model import LanguageModel
-from monitor.evaluators.llm.replies import Usage
+from monitor.evaluators.running import LoadedEvaluators
+from monitor.judges.start import load_judges
 
 ENTRY_POINT_GROUP = "rag_monitor.evaluators"
 _USUAL_CALLS = {Retrieval.name: 0, Match.name: 0, Classifiers.name: 0, Ragas.name: 2, DeepEval.name: 3}
-
-
-@dataclass(frozen=True, slots=True)
-class LoadedEvaluators:
-    """Evaluators that are ready, and the client that they share."""
-
-    evaluators: Sequence[Evaluator]
-    client: ChatClient | None
-
-    @property
-    def model(self) -> str | None:
-        return self.client.model if self.client else None
-
-    @property
-    def usage(self) -> Usage:
-        return self.client.usage if self.client else Usage()
 
 
 def usual_calls(name: str) -> int:
@@ -66,30 +50,23 @@ async def open_evaluators(
         if settings.evaluators.endpoint and any(map(usual_calls, names)):
             client = await stack.enter_async_context(ChatClient(settings.evaluators, meter))
         model = LanguageModel(client)
-        yield LoadedEvaluators(
-            [await _create(name, settings, model, steps) for name in dict.fromkeys(names)], client
-        )
+        evaluators = [await _create(name, settings, model, steps) for name in dict.fromkeys(names)]
+        yield LoadedEvaluators(evaluators, client, settings.evaluators)
 
 
 async def _create(name: str, settings: Settings, model: LanguageModel, steps: StepBook) -> Evaluator:
-    match name:
-        case VerdictEvaluator.name:
-            return VerdictEvaluator(model, settings)
-        case Rubric.name:
-            return Rubric(model)
-        case Ragas.name:
-            return Ragas(model, await asyncio.to_thread(_load_encoders, settings))
-        case DeepEval.name:
-            return DeepEval(model)
-        case Retrieval.name:
-            return Retrieval()
-        case Match.name:
-            return Match()
-        case Classifiers.name:
-            return await asyncio.to_thread(Classifiers.load, settings.judges)
     if criterion := settings.evaluators.criteria.get(name):
         return await GEval.create(name, criterion, model, steps)
-    return await asyncio.to_thread(_load_installed, name, model)
+    built_in: dict[str, Callable[[], Evaluator]] = {
+        VerdictEvaluator.name: lambda: VerdictEvaluator(model, settings),
+        Rubric.name: lambda: Rubric(model),
+        Ragas.name: lambda: Ragas(model, _load_encoders(settings)),
+        DeepEval.name: lambda: DeepEval(model),
+        Retrieval.name: Retrieval,
+        Match.name: Match,
+        Classifiers.name: lambda: Classifiers(load_judges(settings.judges)),
+    }
+    return await asyncio.to_thread(built_in.get(name, lambda: _load_installed(name, model)))
 
 
 def _load_encoders(settings: Settings) -> Encoders:

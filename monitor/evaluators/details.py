@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from monitor.errors import InputError, MonitorError
+from monitor.errors import InputError, MonitorError, as_input_error
 from monitor.evaluators.contract import Assessment
 from monitor.events.event import Event
 from monitor.private_files import create_private
@@ -23,7 +23,7 @@ class DetailsFile:
         self.known: dict[str, Assessment] = {}  # By cache key.
         self._path = path
         self._written: set[tuple[str, str, str]] = set()
-        try:
+        with as_input_error(f"cannot write {path}"):
             create_private(path)
             with path.open("a+b") as file:
                 file.seek(0)
@@ -32,8 +32,6 @@ class DetailsFile:
                     self._read(line)
                 if not line.endswith(b"\n"):
                     file.write(b"\n")
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
 
     def add(self, event: Event, key: str, assessment: Assessment) -> None:
         if (key, event.app, event.id) in self._written:

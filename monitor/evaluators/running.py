@@ -5,17 +5,17 @@ import json
 import logging
 import re
 import traceback
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 
-from monitor.config.evaluators import BUILT_IN
+from monitor.config.evaluators import BUILT_IN, EvaluatorSettings
 from monitor.config.events import EventSettings
 from monitor.evaluators.builtin.formulas import diagnosis
 from monitor.evaluators.builtin.geval import GEval
 from monitor.evaluators.contract import Assessment, Evaluator, fingerprint
-from monitor.evaluators.llm.client import EndpointError
-from monitor.evaluators.llm.replies import ReplyError
+from monitor.evaluators.llm.client import ChatClient, EndpointError
+from monitor.evaluators.llm.replies import ReplyError, Usage
 from monitor.events.event import Event, Turn
 from monitor.events.redaction import Redactor
 
@@ -71,35 +71,55 @@ def _checked(evaluator: Evaluator, assessment: Assessment) -> Assessment:
     )
 
 
-async def assess_all(
-    evaluator: Evaluator,
-    events: Mapping[int, Event],
-    *,
-    concurrency: int,
-    done: Callable[[int, str, Assessment], None],
-    cached: Callable[[list[str]], Awaitable[Mapping[str, Assessment]]] | None = None,
-) -> int:
-    """Calls `done` with each event's number, cache key and assessment. Returns how many were made afresh."""
-    repeats: dict[str, list[int]] = {}
-    for number, event in events.items():
-        repeats.setdefault(cache_key(evaluator, event), []).append(number)
-    known = await cached(list(repeats)) if cached else {}
-    queue = iter(repeats.items())
+@dataclass(slots=True)
+class LoadedEvaluators:
+    """Evaluators that are ready, and the client that they share."""
 
-    async def work() -> None:
-        for key, numbers in queue:
-            assessment = known.get(key) or await assess(evaluator, events[numbers[0]])
-            for number in numbers:
-                done(number, key, assessment)
+    evaluators: Sequence[Evaluator]
+    client: ChatClient | None
+    settings: EvaluatorSettings
+    _warned: bool = False
 
-    workers = [asyncio.create_task(work()) for _ in range(concurrency)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-        await asyncio.wait(workers)
-    return len(repeats.keys() - known.keys())
+    @property
+    def model(self) -> str | None:
+        return self.client.model if self.client else None
+
+    @property
+    def usage(self) -> Usage:
+        return self.client.usage if self.client else Usage()
+
+    async def assess_all(
+        self,
+        evaluator: Evaluator,
+        events: Mapping[int, Event],
+        done: Callable[[int, str, Assessment], None],
+        cached: Callable[[list[str]], Awaitable[Mapping[str, Assessment]]] | None = None,
+    ) -> int:
+        """Calls `done` with each event's number, cache key and assessment. Returns how many were new."""
+        generator = self.settings.generator_model
+        if not self._warned and (warning := self_judging(self.model, generator, events.values())):
+            log.warning(warning)
+            self._warned = True
+        repeats: dict[str, list[int]] = {}
+        for number, event in events.items():
+            repeats.setdefault(cache_key(evaluator, event), []).append(number)
+        known = await cached(list(repeats)) if cached else {}
+        queue = iter(repeats.items())
+
+        async def work() -> None:
+            for key, numbers in queue:
+                assessment = known.get(key) or await assess(evaluator, events[numbers[0]])
+                for number in numbers:
+                    done(number, key, assessment)
+
+        workers = [asyncio.create_task(work()) for _ in range(self.settings.concurrency)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.wait(workers)
+        return len(repeats.keys() - known.keys())
 
 
 def redacted(events: Mapping[int, Event], settings: EventSettings) -> dict[int, Event]:

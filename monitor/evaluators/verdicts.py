@@ -13,7 +13,7 @@ from monitor.config.evaluators import VERDICT
 from monitor.evaluators.catalogue import open_evaluators
 from monitor.evaluators.contract import Assessment
 from monitor.evaluators.llm.client import EndpointError
-from monitor.evaluators.running import assess_all, cache_key, self_judging
+from monitor.evaluators.running import cache_key
 from monitor.events.event import Event
 from monitor.terminal import progress_bar
 
@@ -42,8 +42,6 @@ async def _ask(events: Sequence[Event], settings: Settings, seconds: float | Non
         [evaluator] = loaded.evaluators
         calls = len({cache_key(evaluator, event) for event in events})
         log.info("asking %s at %s for verdicts, in %s calls", loaded.model, options.endpoint, f"{calls:,}")
-        if warning := self_judging(loaded.model, options.generator_model, events):
-            log.warning(warning)
 
         def done(number: int, key: str, assessment: Assessment) -> None:
             found[number] = distinct[key] = assessment
@@ -53,10 +51,7 @@ async def _ask(events: Sequence[Event], settings: Settings, seconds: float | Non
                 raise EndpointError(f"{options.endpoint} gave no verdict in {len(distinct)} calls: {reason}")
 
         with progress_bar("Verdicts", len(events)) as bar, suppress(TimeoutError):
-            asking = assess_all(
-                evaluator, dict(enumerate(events)), concurrency=options.concurrency, done=done
-            )
-            await asyncio.wait_for(asking, seconds)
+            await asyncio.wait_for(loaded.assess_all(evaluator, dict(enumerate(events)), done), seconds)
     failures = Counter(reason for each in found.values() for reason in set(each.failures.values()))
     for reason, count in failures.most_common():
         log.warning("%d of %d verdicts are missing: %s", count, len(events), reason)

@@ -82,29 +82,21 @@ class EventParser:
             return Rejection(ONLY_A_STEP, outcome.id, outcome.app, is_step=True)
         return Rejection(reason, outcome.id, outcome.app) if reason else outcome
 
-    def from_mapping(self, record: object, defaults: Defaults) -> Event | Rejection:
-        """One record by itself, which may hold a whole trace."""
-        if not isinstance(record, Mapping):
-            return Rejection(f"the record is {kind_of(record)}, not an object", app=defaults.app)
-        try:
-            record = without_envelope(record, self._finder)
-            if spans := self._exports.trace(record):
-                return self.join(self._parts(spans), defaults)
-            return self._records.read(record, defaults)
-        except Exception as error:
-            return self._rejection(error, defaults.app)
-
     def read_mapping(self, record: object, defaults: Defaults) -> Parsed:
         """As `read`, for a message that is decoded already."""
         try:
             record = without_envelope(record, self._finder)
             if (spans := json_spans(record)) is not None:
                 return self._parts(spans)
-            if isinstance(record, Mapping) and (span := self._exports.span(record)):
+            if not isinstance(record, Mapping):
+                raise BadRecordError(f"the record is {kind_of(record)}, not an object")
+            if span := self._exports.span(record):
                 return self._parts([span])
+            if spans := self._exports.trace(record):
+                return self.join(self._parts(spans), defaults)
+            return self._records.read(record, defaults)
         except Exception as error:
             return self._rejection(error, defaults.app)
-        return self.from_mapping(record, defaults)
 
     def joined(
         self,

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from monitor.config.events import EventField, EventSettings
@@ -25,7 +26,7 @@ class ReportedReader:
 
     def __init__(self, settings: EventSettings) -> None:
         self._top_rating = settings.top_rating
-        self._warned: set[str] = set()
+        self._warn_once = cache(log.warning)
 
     def feedback(self, found: _Found) -> float | None:
         thumbs = self._read(found, "feedback", self._thumbs, 'up or down, from 0 to 1, or such as "4/5"')
@@ -82,11 +83,6 @@ class ReportedReader:
         if not 1 <= stars <= top or top == 1:
             raise ValueError(value)
         return (stars - 1) / (top - 1)
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            log.warning("%s", message)
 
 
 def _seconds(value: Any) -> float:

@@ -13,9 +13,8 @@ from monitor.analysis.diagnosis.trend import Release, releases
 from monitor.analysis.results import AppBaseline
 from monitor.config import Settings, seconds
 from monitor.inspection.differences import Differences, differences
-from monitor.inspection.judging import Scored
+from monitor.inspection.judging import ModelRate, Scored, model_rate
 from monitor.inspection.sheet import Votes, rate
-from monitor.inspection.verdicts import ModelRate, model_rate
 from monitor.stats.rates import RateEstimate
 from monitor.web.views import findings
 from monitor.web.views.answers import Answer, AnswersParameters, EventParameters, one_event, worst_answers

@@ -14,9 +14,8 @@ from monitor.config import Settings
 from monitor.config.evaluators import VERDICT
 from monitor.errors import MonitorError
 from monitor.events.event import Event
-from monitor.inspection import verdicts
 from monitor.inspection.findings import AppFindings, app_findings
-from monitor.inspection.judging import Scored, judge_until
+from monitor.inspection.judging import Scored, judge_until, store_verdicts, with_verdicts
 from monitor.inspection.reading import Log
 from monitor.inspection.replay import replay
 from monitor.inspection.sheet import Votes, candidates, sheet_of
@@ -51,7 +50,7 @@ def inspect(found: Log, settings: Settings, budget: float, votes: Votes) -> Insp
     if llm:
         try:
             left = _LLM_SHARE * max(budget / 2, began + budget - time.monotonic())
-            scored = verdicts.with_verdicts(scored, settings, left)
+            scored = with_verdicts(scored, settings, left)
         except MonitorError as error:  # The scores took a while, and are worth showing.
             problem = str(error)
     scored.sort(key=lambda each: (each.event.timestamp, each.number))
@@ -59,7 +58,7 @@ def inspect(found: Log, settings: Settings, budget: float, votes: Votes) -> Insp
     with tempfile.TemporaryDirectory(prefix="rag-monitor-inspect-") as folder:
         analysed = replay(scored, judges, settings, Path(folder, "inspect.db"))
         with closing(open_database(analysed.store.path)) as db:
-            verdicts.store(db, scored)
+            store_verdicts(db, scored)
             apps = [app_findings(db, analysed, own, votes) for own in by_app if own]
     times = [event.timestamp for event in sample.values()]
     period = (min(times), max(times)) if found.without_time < found.events else None

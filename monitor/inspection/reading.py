@@ -14,7 +14,7 @@ from monitor.events.guessing import guess_fields
 from monitor.pipeline.preview import readings
 from monitor.sources.whole_file import file_records
 from monitor.terminal import progress_bar
-from monitor.web.views.rejects import general_reason
+from monitor.web.views.pipeline import general_reason
 
 LARGEST_SAMPLE = 10_000
 _MOST_REASONS = 20

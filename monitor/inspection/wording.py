@@ -7,8 +7,8 @@ from monitor.analysis.wording import counted
 from monitor.inspection.differences import ANSWERED, Difference, Part
 from monitor.inspection.findings import LARGE_FALL, AppFindings
 from monitor.inspection.inspection import Inspection
+from monitor.inspection.judging import ModelRate
 from monitor.inspection.reading import Log
-from monitor.inspection.verdicts import ModelRate
 from monitor.web.wording import moment, title
 
 _VARIANTS_NAMED = 5

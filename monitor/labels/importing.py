@@ -118,7 +118,9 @@ class GoldReader:
         event_id = read_id(found.get("id")) or read_id(field_of(fields, "event_id"))
         if event_id and is_blank(found.get("query")) and is_blank(found.get("answer")):
             return app, event_id, "traffic"
-        event = self._parser.from_mapping(fields, Defaults(event_id or _NO_ID, self._now, app))
+        event = self._parser.read_mapping(fields, Defaults(event_id or _NO_ID, self._now, app))
+        if isinstance(event, list):
+            raise BadRecordError("the row holds spans, and no event to label")
         traffic = labels.find_target(self._db, app, event_id, "traffic") if event_id else None
         if traffic and not isinstance(event, Rejection) and self._is_another_event(traffic.seq, event):
             traffic = None

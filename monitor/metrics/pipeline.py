@@ -1,11 +1,10 @@
-"""Metrics of reading, queueing and scoring records."""
+"""Metrics of reading, queueing and scoring records, in the daemon and in a worker."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
 
-from prometheus_client import CollectorRegistry, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.core import Metric
 
 from monitor.events.event import DEFAULT_APP
@@ -16,7 +15,7 @@ from monitor.metrics.status import LiveStatus
 from monitor.store.intake.counts import OUTCOMES
 from monitor.times import clock
 
-BATCH_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_BATCH_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _IRREGULARITIES = {
     "late": "Events that came after their time had been analysed.",
     "future": "Events dated in the future, which were given the time at which they came.",
@@ -28,6 +27,7 @@ _IRREGULARITIES = {
     "step": "Records of a step that gives no answer, such as a call to a tool, which have no outcome.",
     "rejected_label": "Records of the labels topic that could not be read.",
 }
+_WORKER_OUTCOMES = ("scored", "sampled_out", "rejected", "spans")
 
 
 class ScoringMetrics:
@@ -40,12 +40,7 @@ class ScoringMetrics:
             registry=registry,
         )
         self._scores_of = cache(scores.labels)
-        self.batch_seconds = Histogram(
-            "rag_batch_duration_seconds",
-            "The time in which the judges scored one batch.",
-            buckets=BATCH_BUCKETS,
-            registry=registry,
-        )
+        self.batch_seconds = _batch_seconds("rag_batch_duration_seconds", registry)
 
     def observe(self, app: str, judgement: Judgement) -> None:
         for dimension, score in judgement.scores.items():
@@ -70,14 +65,13 @@ class StatusCollector:
 
     def _counters(self) -> Iterator[Metric]:
         counts = {
-            app: Counter(self._status.counts.get(app)) for app in sorted({*self._apps, *self._status.counts})
+            app: self._status.counts.get(app, {}) for app in sorted({*self._apps, *self._status.counts})
         }
-        records = {(app, outcome): own[outcome] for app, own in counts.items() for outcome in OUTCOMES}
+        records = {(app, outcome): own.get(outcome, 0) for app, own in counts.items() for outcome in OUTCOMES}
         yield counter("records", "What became of the records.", records, "app", "outcome")
         for name, documentation in _IRREGULARITIES.items():
-            yield counter(
-                f"{name}_records", documentation, {app: own[name] for app, own in counts.items()}, "app"
-            )
+            by_app = {app: own.get(name, 0) for app, own in counts.items()}
+            yield counter(f"{name}_records", documentation, by_app, "app")
 
     def _gauges(self) -> Iterator[Metric]:
         status = self._status
@@ -116,3 +110,40 @@ class StatusCollector:
         yield gauge(
             "alert_cause_info", "The likelier cause and top suspect of a firing alert.", causes, *labels
         )
+
+
+class WorkerMetrics:
+    """Of one worker's work. The daemon that aggregates the workers exports counts and estimates."""
+
+    def __init__(self, status: LiveStatus, registry: CollectorRegistry) -> None:
+        self._status = status
+        self._records = Counter(
+            "rag_worker_records", "Records published, redeliveries included.", ["outcome"], registry=registry
+        )
+        for outcome in _WORKER_OUTCOMES:
+            self._records.labels(outcome)
+        self._last_success = Gauge(
+            "rag_worker_last_success_timestamp_seconds", "When a batch was last published.", registry=registry
+        )
+        self.batch_seconds = _batch_seconds("rag_worker_batch_duration_seconds", registry)
+        registry.register(self)
+
+    def published(self, outcomes: Mapping[str, int]) -> None:
+        for outcome, records in outcomes.items():
+            self._records.labels(outcome).inc(records)
+        self._last_success.set_to_current_time()
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        yield gauge("worker_ready", "1 while /readyz answers 200.", not status.problems)
+        yield gauge(
+            "worker_sampling_ratio", "The share of events that get scored.", status.sampling_probability
+        )
+        yield gauge("worker_lag_records", "Records not yet published.", status.lag, "stream")
+        judges = {(*judge, status.device): 1 for judge in status.judge_versions.items()}
+        yield gauge("worker_judge_info", "The worker's judges.", judges, "dimension", "version", "device")
+
+
+def _batch_seconds(name: str, registry: CollectorRegistry) -> Histogram:
+    documentation = "The time in which the judges scored one batch."
+    return Histogram(name, documentation, buckets=_BATCH_BUCKETS, registry=registry)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from sqlite_utils import Database
 
 from monitor.config import Settings
-from monitor.events.event import Event
+from monitor.events.event import DIMENSIONS, Event
 from monitor.events.parse import Parsed
 from monitor.pipeline.deliveries import Deliveries
 from monitor.pipeline.outcomes import Outcome, store_outcomes
@@ -23,15 +23,19 @@ from monitor.pipeline.worker_messages import (
     Unreadable,
     WorkerResult,
 )
-from monitor.promotion.workers import check_worker_versions
 from monitor.sources.kafka_offsets import record_id, record_position
 from monitor.sources.source import Record
+from monitor.store import judges, scores, state
 from monitor.store.intake import counts, queue
+from monitor.store.judges import Term
 from monitor.store.scores import Judged
+from monitor.times import clock
 
 # Workers report progress every two seconds, so a partition silent for this long has lost its worker.
 _SILENCE_SECONDS = 10
 _FORGET_SECONDS = 600
+# The state key of the last event that a worker scored with a judge other than the active one.
+UNMATCHED_SEQ = "unmatched_seq"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -140,3 +144,29 @@ class Upstream:
             latest = self._latest[stream]
             lag[stream] = max(latest.lag, now - latest.at > _SILENCE_SECONDS)
         return lag
+
+
+def check_worker_versions(
+    db: Database, scored: Sequence[tuple[int, str, Mapping[str, str]]], settings: Settings
+) -> None:
+    """Takes each event's row, app and judge versions, oldest first.
+
+    A new database adopts the first event's judges. Events from other judges are marked for rescoring.
+    """
+    active, (_, _, first) = scores.active_versions(db), scored[0]
+    for dimension in DIMENSIONS:
+        if dimension not in active and first.get(dimension):
+            active[dimension], source = first[dimension], getattr(settings.judges, dimension)
+            term = Term(
+                dimension=dimension,
+                judge_version=first[dimension],
+                source=source,
+                configured=source,
+                reason="the workers' judge",
+                started_at=clock.now(),
+                settled_seq=0,
+            )
+            judges.begin_term(db, term)
+    if unmatched := [(seq, app) for seq, app, versions in scored if not versions.items() <= active.items()]:
+        counts.add(db, Counter((app, "other_judge") for _, app in unmatched))
+        state.put(db, UNMATCHED_SEQ, unmatched[-1][0])

@@ -118,16 +118,7 @@ def _arm(events: Floats, sample: LabelArrays) -> Arm:
     labelled_span = (hours >= sample.times[0] // HOUR) & (hours <= sample.times[-1] // HOUR)
     _, values, weights, turns = events[labelled_span].T
     starts, groups = np.unique(hours[labelled_span] * HOUR, return_inverse=True)
-    no_repeats = np.zeros(len(values), np.bool_)
-    tallies = tally.tally(
-        groups,
-        len(starts),
-        values=values,
-        weights=weights,
-        repeats=no_repeats,
-        earlier_turns=turns,
-        shares={},
-    )
+    tallies = tally.tally(groups, len(starts), values=values, weights=weights, earlier_turns=turns)
     return Arm(*live_terms(sample, starts, tallies), tally.design_effect(tallies.sum(axis=0)))
 
 

@@ -69,12 +69,12 @@ class Failure:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GateResult:
-    app: str
-    dimension: str
-    estimate: Estimate | None
-    baseline: RateEstimate | None
+    app: str = DEFAULT_APP
+    dimension: str = ""
+    estimate: Estimate | None = None
+    baseline: RateEstimate | None = None
     failures: tuple[Failure, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
     worst_change: float | None = None  # The lowest change in the share of good answers that is not ruled out.
 
     @property

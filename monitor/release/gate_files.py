@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,9 +18,8 @@ from monitor.analysis.results import ALL_TRAFFIC
 from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
 from monitor.errors import InputError
-from monitor.events.event import DIMENSIONS, Defaults, Event, Rejection
+from monitor.events.event import DIMENSIONS, Event, Rejection
 from monitor.events.files.reader import read_events
-from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judges
 from monitor.judges.start import load_judges
 from monitor.judges.text.answers import read_answer
@@ -61,29 +60,16 @@ def run_gate(
     reference = [] if gold is None else read_all(gold, settings)
     if gold is not None and not any(event.labels for event in reference):
         raise InputError(f"the gold has no labels: put 1 or 0 under {', '.join(DIMENSIONS)}")
-    if db is None:
-        return list(_FileGate(settings, criteria, None).verdicts(events, reference))
-    with closing(open_database(db)) as store:
-        return list(_FileGate(settings, criteria, store).verdicts(events, reference))
+    with closing(open_database(db)) if db else nullcontext() as lent:
+        return list(_FileGate(settings, criteria, lent).verdicts(events, reference))
 
 
 def read_all(records: Records, settings: Settings) -> list[Event]:
     """Reads every record or raises, as a gate must not pass on only the readable part."""
-    outcomes: Iterable[tuple[str, Event | Rejection]]
-    if isinstance(records, Path | str):
-        name, outcomes = str(records), read_events(records, settings.events)
-    else:
-        name, parser = "the records", EventParser(settings.events, strict_labels=True)
-        outcomes = (
-            (
-                f"record {number}",
-                parser.from_mapping(each, Defaults(f"record-{number}", 0.0)),
-            )
-            for number, each in enumerate(records, 1)
-        )
+    name = str(records) if isinstance(records, Path | str) else "the records"
     events: dict[tuple[str, str, str | None], Event] = {}
     errors = []
-    for position, outcome in outcomes:
+    for position, outcome in read_events(records, settings.events):
         if not isinstance(outcome, Rejection):
             events.setdefault((outcome.app, outcome.id, outcome.variant), outcome)
         elif not outcome.is_step:
@@ -185,15 +171,8 @@ class _FileGate:
     def _verdict(self, app: str, dimension: str, scored: Scored, gold: Scored) -> GateResult:
         settings, events = self._settings.analysis, scored.events
         count, needed = len(events), settings.min_labels
-        total = tally(
-            np.zeros(count, dtype=np.intp),
-            1,
-            values=scored.column(dimension),
-            weights=np.ones(count),
-            repeats=np.zeros(count, dtype=np.bool_),
-            earlier_turns=np.zeros(count),
-            shares={},
-        )[0]
+        column = scored.column(dimension)
+        total = tally(np.zeros(count, dtype=np.intp), 1, values=column, weights=np.ones(count))[0]
         times = [event.timestamp for event in events]
         version = self._scorer.version(dimension)
         subject = Subject(

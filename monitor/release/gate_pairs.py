@@ -1,7 +1,7 @@
 """The gate on two runs over the same questions, which needs no labels."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DEFAULT_
 from monitor.judges.text.answers import read_answer
 from monitor.release.gate import Criteria, Failure, GateResult, inconclusive, rules_out
 from monitor.release.gate_files import Records, Scorer, read_all
-from monitor.release.pair_verdicts import ask_about_changes, with_verdicts
-from monitor.release.pairing import Pairing, pair_up, question
+from monitor.release.pairing import Pairing, ask_about_changes, pair_up, question, with_verdicts
 from monitor.stats.comparison import Difference
 from monitor.stats.paired import WEAK_JUDGE, Change, Run, judged_change, labelled_change
 
@@ -27,6 +26,7 @@ _RISK = 0.1  # How often the fall that must be ruled out may pass.
 _MOVED = 0.2  # A question is listed as worse or better if its score moved by this much.
 _SHOWN, _QUERY_LENGTH = 5, 100
 _OF_THE_ANSWER = (ANSWER_FAITHFULNESS, ANSWER_RELEVANCE)
+_NO_SCORE = Failure("missing", "No answer has a score in either file.")
 _JUDGE_ALONE = "This rests on {judge} alone, so the interval allows that it saw only {seen:.0%} of the change"
 
 
@@ -45,12 +45,12 @@ class PairedResult(GateResult):
 
     change: Difference | None  # None if neither run has a score.
     confidence: float  # That of the change's interval.
-    labels: int  # How many labels correct the change. With none, it rests on the judge alone.
-    model: str | None  # The LLM, if its verdicts took the place of scores.
-    seen: float  # The least share of the true change that `change` is taken to show.
-    missing: dict[str, int]  # Refusals and missing scores in the "old" and the "new" run.
-    worse: tuple[Moved, ...]
-    better: tuple[Moved, ...]
+    labels: int = 0  # How many labels correct the change. With none, it rests on the judge alone.
+    model: str | None = None  # The LLM, if its verdicts took the place of scores.
+    seen: float = WEAK_JUDGE  # The least share of the true change that `change` is taken to show.
+    missing: dict[str, int] = field(default_factory=dict)  # Refusals and missing scores: "old" and "new".
+    worse: tuple[Moved, ...] = ()
+    better: tuple[Moved, ...] = ()
 
     def lines(self) -> Iterator[str]:
         heading, *findings = GateResult.lines(self)
@@ -117,19 +117,11 @@ def run_paired_gate(
     reasons = {row: new.metadata["reason"] for row, (_, new) in said.items()}
     verdicts = [_with_unchecked(each, pairing, lost, settings.analysis.margin, criteria) for each in verdicts]
     results = [
-        PairedResult(
+        replace(
+            verdict,
             app=criteria.app or DEFAULT_APP,
             dimension=dimension,
-            estimate=None,
-            baseline=None,
-            failures=verdict.failures,
-            warnings=(),
-            worst_change=verdict.worst,
-            change=verdict.change,
-            confidence=verdict.confidence,
-            labels=verdict.labels,
             model=model if after.seen > WEAK_JUDGE else None,
-            seen=verdict.seen,
             missing={"old": int((~before.scored).sum()), "new": int((~after.scored).sum())},
             worse=_moved(pairing.new, before, after, -1, reasons),
             better=_moved(pairing.new, before, after, 1, reasons),
@@ -148,19 +140,9 @@ def run_paired_gate(
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    change: Difference | None
-    confidence: float
-    labels: int
-    failures: tuple[Failure, ...]
-    worst: float | None = None
-    seen: float = WEAK_JUDGE
-
-
 def compare_runs(
     runs: Sequence[tuple[Run, Run]], clusters: NDArray[np.intp], settings: AnalysisSettings, strict: bool
-) -> list[Verdict]:
+) -> list[PairedResult]:
     """Tests each dimension's old and new run. `settings.alpha` of unchanged runs are called regressed."""
     # A dimension on which nothing differs cannot regress, so it takes no share of alpha.
     tested = sum(
@@ -172,11 +154,11 @@ def compare_runs(
 
 def _verdict(
     old: Run, new: Run, clusters: NDArray[np.intp], settings: AnalysisSettings, alpha: float, strict: bool
-) -> Verdict:
+) -> PairedResult:
     confidence = 1 - 2 * _ALL_SHARE * alpha
     kept = old.scored | new.scored
     if not kept.any():
-        return Verdict(None, confidence, 0, (Failure("missing", "No answer has a score in either file."),))
+        return PairedResult(change=None, confidence=confidence, failures=(_NO_SCORE,))
     old, new, clusters = old.where(kept), new.where(kept), clusters[kept]
     labels = [int(run.labelled.sum()) for run in (old, new)]
     corrected = min(labels) >= settings.min_labels
@@ -197,10 +179,17 @@ def _verdict(
     if strict and not failures and change.low < -margin:
         failures.append(Failure("strict", f"it may have fallen {beyond}"))
     failures = failures or _inconclusive(least, settings, corrected)
-    return Verdict(change, confidence, sum(labels) * corrected, tuple(failures), worst, tests[0][1].seen)
+    return PairedResult(
+        change=change,
+        confidence=confidence,
+        labels=sum(labels) * corrected,
+        failures=tuple(failures),
+        worst_change=worst,
+        seen=tests[0][1].seen,
+    )
 
 
-def _unless_the_judge_objects(by_llm: Verdict, by_scores: Verdict) -> Verdict:
+def _unless_the_judge_objects(by_llm: PairedResult, by_scores: PairedResult) -> PairedResult:
     """An LLM may be blind to a kind of fault, so a fall that the classifier proves stands."""
     if any(each.cause == "regressed" for each in by_llm.failures):
         return by_llm
@@ -221,24 +210,24 @@ def _inconclusive(change: Change, settings: AnalysisSettings, corrected: bool) -
 
 
 def _with_unchecked(
-    verdict: Verdict, pairing: Pairing, lost: int, margin: float, criteria: Criteria
-) -> Verdict:
+    verdict: PairedResult, pairing: Pairing, lost: int, margin: float, criteria: Criteria
+) -> PairedResult:
     """A question whose new answer was not scored may have turned bad, so a pass must allow that all did."""
     lacking = f"the new file lacks {counted(lost, 'question')} of the old"
     if criteria.strict and lost:
         return replace(verdict, failures=(*verdict.failures, Failure("strict", lacking)))
-    if verdict.failures or verdict.worst is None:
+    if verdict.failures or verdict.worst_change is None:
         return verdict
     pairs, copied = len(pairing.new), 0 if verdict.labels else _copied_scores(pairing)
-    worst = (verdict.worst * pairs - lost - copied) / (pairs + lost)
+    worst = (verdict.worst_change * pairs - lost - copied) / (pairs + lost)
     if rules_out(worst, margin):
-        return replace(verdict, worst=worst)
+        return replace(verdict, worst_change=worst)
     reason = (
         f"{counted(copied, 'answer')} changed and their own scores did not. Remove `scores` if it was copied."
         if copied > lost
         else f"{lacking}. Answer them too, or take them out of the old file."
     )
-    return replace(verdict, worst=worst, failures=(Failure("inconclusive", reason),))
+    return replace(verdict, worst_change=worst, failures=(Failure("inconclusive", reason),))
 
 
 def _copied_scores(pairing: Pairing) -> int:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from monitor.errors import InputError
+from monitor.errors import InputError, as_input_error
 from monitor.sources import rotation
 from monitor.sources.source import POLL_SECONDS, Chunk, Positions, Record, Source
 from monitor.sources.tail import Place, Tail, place_at_end
@@ -52,10 +52,8 @@ class FileSource(Source):
         self._rotated: dict[Tail, float] = {}  # Those that are open, and when each was left.
 
     async def read(self, limit: int) -> Chunk:
-        try:
+        with as_input_error(f"cannot read {self._path}"):
             chunk = await asyncio.to_thread(self._read, limit)
-        except OSError as error:
-            raise InputError(f"cannot read {self._path}: {error.strerror}") from None
         if limit and not (chunk.records or self.exhausted or any(self.lag.values())):
             await asyncio.sleep(POLL_SECONDS)
         return chunk

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer
 
 from monitor.config import seconds
 from monitor.config.daemon import KafkaSettings, split_address
-from monitor.errors import InputError
+from monitor.errors import InputError, as_input_error
 from monitor.sources.kafka_login import login_options
 
 REQUEST_SECONDS = 10
@@ -115,13 +115,10 @@ class LastKafkaWarning(logging.Handler):
 
 
 def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
-    setting = "ca_file"
-    try:
+    with as_input_error("bad setting kafka.ca_file"):
         context = ssl.create_default_context(cafile=settings.ca_file)
-        if settings.cert_file:
-            setting = "cert_file or kafka.key_file"
-            password = os.environ.get("RAG_MONITOR_KAFKA_KEY_PASSWORD", "")
+    if settings.cert_file:
+        password = os.environ.get("RAG_MONITOR_KAFKA_KEY_PASSWORD", "")
+        with as_input_error("bad setting kafka.cert_file or kafka.key_file"):
             context.load_cert_chain(settings.cert_file, settings.key_file, password)
-    except OSError as error:
-        raise InputError(f"bad setting kafka.{setting}: {error.strerror}") from None
     return context

@@ -1,7 +1,6 @@
 """Logging in to Kafka by SASL: with a password, OAuth's client credentials or the user's own tokens."""
 
 import asyncio
-import base64
 import os
 import pkgutil
 import ssl
@@ -70,8 +69,8 @@ class _ClientCredentials(_Tokens):
 
     def __init__(self, settings: KafkaSettings) -> None:
         super().__init__(settings)
-        login = f"{quote_plus(_secret('CLIENT_ID'))}:{quote_plus(_secret('CLIENT_SECRET'))}"
-        self._headers = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+        login = (quote_plus(_secret(name)) for name in ("CLIENT_ID", "CLIENT_SECRET"))
+        self._headers = {"Authorization": aiohttp.encode_basic_auth(*login)}
 
     async def _fetch(self) -> tuple[str, float]:
         url = str(self._settings.token_url)

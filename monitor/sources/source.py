@@ -1,5 +1,6 @@
 """What the daemon needs of a source."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -54,3 +55,29 @@ class Source:
 
     async def close(self) -> None:
         """Closes what the source has opened."""
+
+
+class ReadAhead(Source):
+    """Reads the next chunk while the last is being stored. It counts as lag until `read` returns it."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.lag = source, dict(source.lag)
+        self._held: Chunk | None = None
+
+    async def read(self, limit: int) -> Chunk:
+        if self._held and not limit:
+            return Chunk()
+        source = self._source
+        chunk, self._held = self._held or await source.read(limit), None
+        self.problem, self.outage, self.lag = source.problem, source.outage, dict(source.lag)
+        self.arrived, self.exhausted = source.arrived, source.exhausted
+        return chunk
+
+    async def read_ahead(self, limit: int) -> None:
+        """Takes up to `limit` of the records that are known to wait."""
+        while any(self._source.lag.values()) and len((held := self._held or Chunk()).records) < limit:
+            chunk = await self._source.read(limit - len(held.records))
+            lost = Counter(held.lost) + Counter(chunk.lost)
+            self._held = Chunk(held.records + chunk.records, {**held.positions, **chunk.positions}, lost)
+            if not chunk.records or sum(len(record.raw) for record in self._held.records) > CHUNK_BYTES:
+                break

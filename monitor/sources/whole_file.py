@@ -7,16 +7,14 @@ from itertools import islice
 from pathlib import Path
 
 from monitor.config.events import EventSettings
-from monitor.errors import InputError
+from monitor.errors import InputError, as_input_error
 from monitor.events.files.reader import can_be_followed, read_raw
 from monitor.sources.source import CHUNK_BYTES, Chunk, Positions, Record, Source
 
 
 def is_read_whole(path: Path, settings: EventSettings) -> bool:
-    try:
+    with as_input_error(f"cannot read {path}"):
         return path.is_file() and not can_be_followed(path, settings)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def file_records(path: Path, settings: EventSettings) -> Iterator[Record]:

@@ -36,9 +36,9 @@ def tally(
     *,
     values: Floats,
     weights: Floats,
-    repeats: NDArray[np.bool_],
-    earlier_turns: Floats,
-    shares: Mapping[Share, Floats],
+    repeats: NDArray[np.bool_] | np.bool_ = np.False_,
+    earlier_turns: Floats | float = 0.0,
+    shares: Mapping[Share, Floats] | None = None,
 ) -> Floats:
     """One tally a group. NaN means that a value or share does not apply to the event.
 
@@ -58,7 +58,7 @@ def tally(
     add(_TURNS, w * w * correlated)
     distinct = w * ~repeats
     add(BAD_SQUARES, distinct * (1 - f) ** 2)
-    all_shares: dict[Share, Floats] = {"bad": 1 - values, **shares}
+    all_shares: dict[Share, Floats] = {"bad": 1 - values, **(shares or {})}
     for name, share in all_shares.items():
         counted = weights * ~np.isnan(share) * (True if name == "answered" else ~repeats)
         add(_SHARES[name], counted)

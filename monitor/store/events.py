@@ -24,54 +24,40 @@ def last_seq(db: Database) -> int:
 
 def settled_seq(db: Database) -> int:
     """The row up to which no event waits for the judges."""
-    row = db.execute(
-        "SELECT coalesce("
-        "(SELECT min(seq) - 1 FROM events INDEXED BY events_pending WHERE status = 'pending'), "
-        "(SELECT max(seq) FROM events), 0)"
-    )
-    return int(row.fetchone()[0])
+    return _before_first_pending(db, "1")
 
 
 def settled_traffic_seq(db: Database, before: float) -> int:
     """The row up to which no traffic dated before `before` waits for the judges."""
-    (seq,) = db.execute(
-        """
-        SELECT coalesce(
-            (SELECT seq - 1 FROM events INDEXED BY events_pending
-             WHERE status = 'pending' AND kind = 'traffic' AND timestamp < ? ORDER BY seq LIMIT 1),
-            (SELECT max(seq) FROM events), 0)
-        """,
-        [before],
-    ).fetchone()
-    return int(seq)
+    return _before_first_pending(db, "kind = 'traffic' AND timestamp < ?", before)
+
+
+def _before_first_pending(db: Database, condition: str, *parameters: float) -> int:
+    pending = f"FROM events INDEXED BY events_pending WHERE status = 'pending' AND {condition}"
+    first = f"SELECT seq - 1 {pending} ORDER BY seq LIMIT 1"
+    query = f"SELECT coalesce(({first}), (SELECT max(seq) FROM events), 0)"
+    return int(db.execute(query, parameters).fetchone()[0])
 
 
 def newest_time(db: Database, app: str) -> float | None:
     """The time of the app's newest scored traffic, leaving out events from a clock that runs far ahead."""
-    row = db.execute(
-        "SELECT timestamp FROM events WHERE app = ? AND kind = 'traffic' AND status = 'scored' "
-        "AND timestamp <= received_at + 3600 ORDER BY timestamp DESC LIMIT 1",
-        [app],
-    ).fetchone()
-    return row[0] if row else None
+    return _of_newest(db, app, "timestamp", "status = 'scored' AND timestamp <= received_at + 3600")
 
 
 def last_received(db: Database, app: str) -> float:
     """When the app's newest event came in, by the wall clock. 0 if it has none."""
-    row = db.execute(
-        "SELECT received_at FROM events WHERE app = ? AND kind = 'traffic' ORDER BY timestamp DESC LIMIT 1",
-        [app],
-    ).fetchone()
-    return float(row[0]) if row else 0.0
+    return _of_newest(db, app, "received_at", "1") or 0.0
 
 
 def newest_time_within(db: Database, app: str, seq: int, limit: float) -> float | None:
     """The time of the app's newest scored traffic up to this row and this time."""
-    row = db.execute(
-        "SELECT timestamp FROM events INDEXED BY events_by_time WHERE app = ? AND kind = 'traffic' "
-        "AND timestamp <= ? AND seq <= ? AND status = 'scored' ORDER BY timestamp DESC LIMIT 1",
-        [app, limit, seq],
-    ).fetchone()
+    return _of_newest(db, app, "timestamp", "timestamp <= ? AND seq <= ? AND status = 'scored'", limit, seq)
+
+
+def _of_newest(db: Database, app: str, column: str, condition: str, *parameters: float) -> float | None:
+    traffic = "FROM events INDEXED BY events_by_time WHERE app = ? AND kind = 'traffic'"
+    query = f"SELECT {column} {traffic} AND {condition} ORDER BY timestamp DESC LIMIT 1"
+    row = db.execute(query, [app, *parameters]).fetchone()
     return row[0] if row else None
 
 

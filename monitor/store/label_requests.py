@@ -42,20 +42,20 @@ class QueueLength:
 
 
 def candidates(db: Database, seqs: Sequence[int]) -> list[DrawableEvent]:
-    rows = db.execute(
-        "SELECT seq, app, id, timestamp FROM events "
-        "WHERE seq IN (SELECT value FROM json_each(?)) AND +kind = 'traffic' ORDER BY seq",
-        [json.dumps(list(seqs))],
-    )
-    return list(map(DrawableEvent._make, rows))
+    among = "seq IN (SELECT value FROM json_each(?)) AND +kind = 'traffic' ORDER BY seq"
+    return list(_events(db, among, json.dumps(list(seqs))))
 
 
 def candidates_after(db: Database, app: str, start: float) -> Iterator[DrawableEvent]:
-    rows = db.execute(
-        "SELECT seq, app, id, timestamp FROM events "
-        "WHERE app = ? AND kind = 'traffic' AND status = 'scored' AND timestamp > ?",
-        [app, start],
-    )
+    return _events(db, "app = ? AND kind = 'traffic' AND status = 'scored' AND timestamp > ?", app, start)
+
+
+def drawn_event(db: Database, seq: int) -> DrawableEvent | None:
+    return next(_events(db, "seq = (SELECT seq FROM label_requests WHERE seq = ?)", seq), None)
+
+
+def _events(db: Database, clause: str, *parameters: object) -> Iterator[DrawableEvent]:
+    rows = db.execute(f"SELECT seq, app, id, timestamp FROM events WHERE {clause}", parameters)
     return map(DrawableEvent._make, rows)
 
 
@@ -72,13 +72,6 @@ def save_draws(db: Database, draws: Iterable[LabelRequest], now: float) -> None:
         """,
         [(*fields, now, seq) for seq, *fields in draws],
     )
-
-
-def drawn_event(db: Database, seq: int) -> DrawableEvent | None:
-    row = db.execute(
-        "SELECT seq, app, id, timestamp FROM label_requests JOIN events USING (seq) WHERE seq = ?", [seq]
-    ).fetchone()
-    return DrawableEvent(*row) if row else None
 
 
 def pacing(db: Database, app: str, first_hour: int, last_hour: int) -> list[DrawPace]:

@@ -39,7 +39,6 @@ class Vote:
     settled_by: str | None  # Who gave the ruling that is in force.
     timestamp: float  # The event's time.
     labelled_at: float  # When its first label arrived, by the wall clock.
-    label_id: int  # The id of its first label. Ids grow in order of arrival.
     variant: str | None
     conversation_id: str | None
     query_hash: int
@@ -56,7 +55,7 @@ SELECT e.seq, e.id AS event_id, e.timestamp, e.variant, e.conversation_id, e.que
        EXISTS (SELECT 1 FROM trained_on AS t
                WHERE (t.seq, t.dimension, t.judge_version) = (s.seq, s.dimension, s.judge_version)
               ) AS trained_on,
-       l.id AS label_id, l.created_at AS labelled_at, l.annotator, l.value, l.settles
+       l.created_at AS labelled_at, l.annotator, l.value, l.settles
 FROM {events}
 CROSS JOIN gold_labels AS l ON (l.app, l.event_id, l.kind, l.dimension) = (e.app, e.id, e.kind, :dimension)
 LEFT JOIN scores AS s ON s.seq = e.seq AND s.dimension = :dimension

@@ -22,20 +22,17 @@ from monitor.pipeline.retry_rejects import Retry
 from monitor.store.intake import apps
 from monitor.store.labels import Label
 from monitor.times import iso
-from monitor.web.auth.access import CALLER
-from monitor.web.auth.person import annotator_name
+from monitor.web.auth.access import CALLER, annotator_name
 from monitor.web.auth.tokens import Role, Token
 from monitor.web.bodies import read_body, read_object, split_records
 from monitor.web.labelling.disagreements import DisagreementParameters, disagreements
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import answers, findings, incidents
 from monitor.web.views.documents import DocumentsParameters, documents
-from monitor.web.views.labelling import QueueParameters, queue
+from monitor.web.views.labelling import QueueParameters, draw_enough, queue
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters
-from monitor.web.views.pipeline import pipeline_state
-from monitor.web.views.progress import draw_enough
-from monitor.web.views.rejects import retry_all
+from monitor.web.views.pipeline import pipeline_state, retry_all
 from monitor.web.views.scope import Scope, run_view
 
 routes = Routes()

@@ -23,8 +23,7 @@ from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.incidents import AlertParameters, IncidentParameters, alert_report, incident_report
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, Text, read_parameters
-from monitor.web.views.pipeline import pipeline_state
-from monitor.web.views.rejects import retry_all
+from monitor.web.views.pipeline import pipeline_state, retry_all
 from monitor.web.views.scope import Scope, run_view, scope_of
 
 routes = Routes()

@@ -13,8 +13,7 @@ from monitor.config.alert_types import ALERT_TYPES, ENDINGS
 from monitor.events.labels import definitions
 from monitor.web import assets, charts, markdown, wording
 from monitor.web.answer_view import answer_view
-from monitor.web.auth.access import CALLER, LOCAL
-from monitor.web.auth.person import person_of
+from monitor.web.auth.access import CALLER, LOCAL, person_of
 from monitor.web.routes import BACKEND
 
 _OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")

@@ -1,15 +1,15 @@
 """The HTTP server of the daemon and the worker, and the routes that both serve to machines."""
 
 import logging
-import math
 import os
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from cachetools import TTLCache, cached
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 from monitor.config.daemon import ADDRESS_FILE_VARIABLE, split_address
@@ -25,23 +25,14 @@ _GRPC = (
 )
 
 
-class _NotHttp(logging.Filter):
-    """Puts a line in place of aiohttp's traceback for a request that is not HTTP/1. Exporters retry often."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._warned_at: dict[str, float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        error = record.exc_info[1] if record.exc_info else None
-        if not isinstance(error, HttpProcessingError):
-            return True
-        is_http2 = "PRI" in error.message or "HTTP/2" in error.message
-        message = _GRPC if is_http2 else f"a request was not valid HTTP ({type(error).__name__})"
-        if time.monotonic() - self._warned_at.get(message, -math.inf) > _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at[message] = time.monotonic()
-            log.warning("%s", message)
-        return False
+def _in_place_of_traceback(warn: Callable[[str], None], record: logging.LogRecord) -> bool:
+    """A filter that puts a line in place of aiohttp's traceback for a request that is not HTTP/1."""
+    error = record.exc_info[1] if record.exc_info else None
+    if not isinstance(error, HttpProcessingError):
+        return True
+    is_http2 = "PRI" in error.message or "HTTP/2" in error.message
+    warn(_GRPC if is_http2 else f"a request was not valid HTTP ({type(error).__name__})")
+    return False
 
 
 @asynccontextmanager
@@ -49,7 +40,8 @@ async def serving(application: web.Application, listen: str) -> AsyncIterator[st
     """Serves the application and yields its URL, with the real port if `listen` names port 0."""
     host, port = split_address(listen)
     errors = log.getChild("requests")
-    errors.filters = [_NotHttp()]
+    warn = cached(TTLCache(100, _SECONDS_BETWEEN_WARNINGS))(log.warning)  # Exporters retry often.
+    errors.filters = [partial(_in_place_of_traceback, warn)]
     runner = web.AppRunner(application, logger=errors, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:

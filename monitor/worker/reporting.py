@@ -11,7 +11,7 @@ from monitor.events.avro import with_schema_id
 from monitor.events.event import DEFAULT_APP, Defaults, Event, Rejection
 from monitor.events.parse import EventParser
 from monitor.judges.judgement import Judges
-from monitor.metrics.worker import WorkerMetrics
+from monitor.metrics.pipeline import WorkerMetrics
 from monitor.pipeline.admission import raw_to_keep
 from monitor.pipeline.isolation import Failure, judge_in_isolation
 from monitor.pipeline.load_shedding import LoadShedder, is_drawn

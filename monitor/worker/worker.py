@@ -18,7 +18,7 @@ from monitor.daemon.control import Control
 from monitor.errors import InputError, MonitorError
 from monitor.judges.processes import JudgesProcess, ParallelJudges
 from monitor.judges.start import load_panel
-from monitor.metrics.worker import WorkerMetrics
+from monitor.metrics.pipeline import WorkerMetrics
 from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.worker_messages import (
     Lost,

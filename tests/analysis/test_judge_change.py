@@ -12,7 +12,7 @@ import pytest
 from dev.harness import daemon_settings, eventually, lines, record, run_once, running
 from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
-from monitor.promotion.workers import check_worker_versions
+from monitor.pipeline.from_workers import check_worker_versions
 from monitor.store import judges, scores
 from monitor.store.judges import Progress
 from monitor.times import clock

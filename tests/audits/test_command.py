@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from pytest import approx  # noqa: PT013
 
-from monitor.evaluators.builtin.local import Classifiers
 from monitor.store import retention
 from monitor.store.forgetting import forget
 from monitor.store.labels import Label, append_labels
@@ -131,7 +130,7 @@ def test_choosing_from_the_store(audit, db, db_path):
 
 
 def test_a_labelled_file_sets_evaluators_beside_the_classifiers(cli, server, monkeypatch):
-    monkeypatch.setattr(Classifiers, "load", lambda settings: Classifiers(FakeJudges()))
+    monkeypatch.setattr("monitor.evaluators.catalogue.load_judges", lambda settings: FakeJudges())
     server.answer = lambda prompt: GRADES | {"groundedness": 5 if "Good" in prompt else 1}
     file = write(
         *(

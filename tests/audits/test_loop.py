@@ -3,6 +3,7 @@ import math
 import time
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ from monitor.store.database import open_database
 from monitor.store.forgetting import forget
 from monitor.store.label_requests import LabelRequest
 from monitor.store.labels import Label, append_labels
-from monitor.times import DAY, HOUR
+from monitor.times import DAY, HOUR, clock
 from tests.evaluators.scripted import GRADES, Raw, says
 from tests.fakes import make_event, store_scored
 
@@ -34,6 +35,7 @@ POLITE = {"polite": {"description": "It is courteous.", "steps": ["Look for blam
 def _brisk_and_seeded(monkeypatch, db):
     monkeypatch.setattr(loop, "_IDLE_SECONDS", 0.01)
     monkeypatch.setattr(loop, "_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(clock, "now", lambda: START)
     state.put(db, "secret.evaluators", "00" * 16)
 
 
@@ -43,7 +45,8 @@ def traffic(db, count, at=START, name="e", **fields):
 
 async def drain(settings, now=START):
     registry = CollectorRegistry()
-    await Auditor(settings, registry, clock=lambda: now).drain()
+    with patch.object(clock, "now", lambda: now):
+        await Auditor(settings, registry).drain()
     return lambda name, **labels: registry.get_sample_value(f"rag_evaluator_{name}", labels)
 
 
@@ -114,7 +117,7 @@ async def test_the_sample_stores_its_probability_and_holds_all_that_people_label
 async def test_gold_leaves_room_for_traffic(server, db, db_path):
     store_scored(db, [make_event() for _ in range(50)], kind="gold")
     settings, stop = server.settings(db_path, use=["rubric"], daily_calls=20, concurrency=1), asyncio.Event()
-    running = asyncio.create_task(Auditor(settings, CollectorRegistry(), clock=lambda: START).run(stop))
+    running = asyncio.create_task(Auditor(settings, CollectorRegistry()).run(stop))
     await until(lambda: db["assessments"].count >= 10)
     [seq] = traffic(db, 1)
     label_requests.save_draws(db, [LabelRequest(seq, 0.1, 0.5, 1)], START)
@@ -149,7 +152,7 @@ async def test_it_outlasts_an_outage_and_stops_at_once(server, db, db_path):
     label_requests.save_draws(db, [LabelRequest(seqs[0], 1, 0.5, 1)], START)
     server.answer = lambda _: Raw(401)
     registry, stop = CollectorRegistry(), asyncio.Event()
-    auditor = Auditor(server.settings(db_path, use=["rubric"]), registry, clock=lambda: START)
+    auditor = Auditor(server.settings(db_path, use=["rubric"]), registry)
     running = asyncio.create_task(auditor.run(stop))
     await until(lambda: registry.get_sample_value("rag_evaluator_up") == 0)
     server.answer = lambda _: GRADES
@@ -172,7 +175,7 @@ async def test_an_outage_keeps_the_budget_and_the_events_for_later(server, db, d
     server.answer = lambda _: Raw(status)
     settings = server.settings(db_path, use=["rubric"], daily_calls=8, retries=1, concurrency=1)
     registry, stop = CollectorRegistry(), asyncio.Event()
-    running = asyncio.create_task(Auditor(settings, registry, clock=lambda: START).run(stop))
+    running = asyncio.create_task(Auditor(settings, registry).run(stop))
     await until(lambda: len(server.requests) > 12)
     assert (registry.get_sample_value("rag_evaluator_up"), db["assessment_queue"].count) == (0, 5)
     assert server.times[12] - server.times[6] >= 3 * loop._RETRY_SECONDS

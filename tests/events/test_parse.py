@@ -244,7 +244,7 @@ def test_an_unforeseen_failure_is_a_rejection_that_leaks_nothing(caplog):
         def __str__(self):
             raise RuntimeError(ANSWER)
 
-    outcome = parser().from_mapping(RECORD | {"answer": Hostile()}, DEFAULTS)
+    outcome = parser().read_mapping(RECORD | {"answer": Hostile()}, DEFAULTS)
     assert outcome == Rejection("the record could not be read: unexpected RuntimeError")
     assert "RuntimeError" in caplog.text
     assert ANSWER not in caplog.text

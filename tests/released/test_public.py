@@ -19,8 +19,8 @@ from monitor import stats, testing
 from monitor.cli import main
 from monitor.config import Settings
 from monitor.events.event import DIMENSIONS
+from monitor.metrics.pipeline import WorkerMetrics
 from monitor.metrics.status import LiveStatus
-from monitor.metrics.worker import WorkerMetrics
 from monitor.web.application import TABLES
 from tests.evaluators.scripted import ScriptedServer
 from tests.released.release import OPENING_COMMANDS, json_values, resume_log, unpack

@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from datetime import datetime
+from unittest.mock import patch
 
 import pytest
 from aiokafka import AIOKafkaClient
@@ -28,7 +29,7 @@ from monitor.store import state, texts
 from monitor.store.database import open_database, sole_daemon
 from monitor.store.intake import counts
 from monitor.store.threaded import StoreThread
-from monitor.times import DAY
+from monitor.times import DAY, clock
 from tests.released.release import (
     FIRST,
     OPENING_COMMANDS,
@@ -302,10 +303,9 @@ async def test_second_opinions_keep_their_spending_and_pace(released, monkeypatc
         stored = await store.run(state.get, "evaluators.sample")
         now = stored["pace"]["at"]
         day = (await store.run(state.get, "evaluators.spent"))[0] * DAY
-        cap = SpendingCap(
-            settings, store, EvaluatorMetrics(settings, CollectorRegistry(), LiveStatus()), lambda: day
-        )
-        assert await cap.spent() == Usage(calls=120, input_tokens=12_950, output_tokens=4_408)
+        cap = SpendingCap(settings, store, EvaluatorMetrics(settings, CollectorRegistry(), LiveStatus()))
+        with patch.object(clock, "now", lambda: day):
+            assert await cap.spent() == Usage(calls=120, input_tokens=12_950, output_tokens=4_408)
         assert (await store.run(AuditSample, load_settings(), now)).pace.tokens == pytest.approx(120)
 
 

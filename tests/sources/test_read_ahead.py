@@ -1,7 +1,6 @@
 import asyncio
 
-from monitor.sources.read_ahead import ReadAhead
-from monitor.sources.source import Chunk, Record, Source
+from monitor.sources.source import Chunk, ReadAhead, Record, Source
 
 
 class Backlog(Source):

@@ -14,9 +14,8 @@ from monitor.cli.options import (
     json_option,
     with_settings,
     with_store,
-    writing,
 )
-from monitor.errors import InputError
+from monitor.errors import InputError, as_input_error
 from monitor.events.event import DIMENSIONS
 
 _dimension_option = click.option("--dimension", type=click.Choice(DIMENSIONS), help="Only this one.")
@@ -81,7 +80,7 @@ def synth(
     from monitor.training.synthetic.writers import LOCAL_MODEL, EndpointWriter, LocalWriter
 
     shots = read_shots(examples) if examples else ()
-    with writing(out):
+    with as_input_error(f"cannot write {out}"):
         out.parent.mkdir(parents=True, exist_ok=True)
         writer = (
             EndpointWriter(settings.evaluators)
@@ -136,7 +135,7 @@ def train(
     from monitor.training.finetune import Recipe
     from monitor.training.train import train_custom
 
-    with writing(settings.judges.folder):
+    with as_input_error(f"cannot write {settings.judges.folder}"):
         settings.judges.folder.mkdir(parents=True, exist_ok=True)
         for each in labelled:
             click.echo(

@@ -96,11 +96,11 @@ def _plan_task(criterion: Criterion) -> str:
 
 def grade_logprobs(tokens: Sequence[Token]) -> list[tuple[int, float]]:
     """The grades that the model weighed at the place where it wrote its score."""
-    found = _GRADE_IN_REPLY.match("".join(token.text for token in tokens))
+    found = _GRADE_IN_REPLY.match("".join(token.token for token in tokens))
     end = 0
     for token in tokens:
-        end += len(token.text)
+        end += len(token.token)
         if found and end > found.start(1):
-            grades = ((_GRADE_TOKEN.fullmatch(text), logprob) for text, logprob in token.alternatives)
-            return [(int(grade[1]), logprob) for grade, logprob in grades if grade]
+            grades = ((_GRADE_TOKEN.fullmatch(each.token), each.logprob) for each in token.top_logprobs or ())
+            return [(int(grade[1]), logprob) for grade, logprob in grades if grade and logprob is not None]
     return []

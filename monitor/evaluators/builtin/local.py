@@ -2,16 +2,13 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Self
 
 from monitor.config.evaluators import CLASSIFIERS
-from monitor.config.judges import JudgeSettings
 from monitor.evaluators.builtin import formulas
 from monitor.evaluators.contract import Assessment, fingerprint
 from monitor.evaluators.llm.prompts import expected
 from monitor.events.event import CONTEXT_RELEVANCE, Event
 from monitor.judges.judgement import Judges
-from monitor.judges.start import load_judges
 
 _RECALLS = {f"recall_at_{k}": k for k in (1, 3, 5, 10)}
 
@@ -57,10 +54,6 @@ class Classifiers:
         self.metrics = {dimension: dimension for dimension in judges.versions}
         self._judges = judges
         self._one_at_a_time = asyncio.Lock()
-
-    @classmethod
-    def load(cls, settings: JudgeSettings) -> Self:
-        return cls(load_judges(settings))
 
     async def assess(self, event: Event) -> Assessment:
         async with self._one_at_a_time:

@@ -27,7 +27,6 @@ from monitor.evaluators.llm.replies import (
     Usage,
     check_prompt_was_read,
     guess_tokens,
-    json_format,
     read_reply,
 )
 from monitor.retries import retry
@@ -138,7 +137,8 @@ class ChatClient:
         Whichever options the endpoint refuses are dropped."""
         wanted: dict[str, Any] = {"messages": list(messages), "temperature": temperature}
         if schema:
-            wanted["response_format"] = json_format(schema)
+            named = {"name": "reply", "strict": True, "schema": schema}
+            wanted["response_format"] = {"type": "json_schema", "json_schema": named}
         if logprobs:
             wanted |= {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
         prompt = " ".join(message["content"] for message in messages)

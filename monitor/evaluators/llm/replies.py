@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +44,14 @@ class Usage:
         return self + Usage(-other.calls, -other.input_tokens, -other.output_tokens)
 
 
-@dataclass(frozen=True, slots=True)
-class Token:
-    text: str
-    alternatives: tuple[tuple[str, float], ...]  # The likeliest tokens here, with their log-probabilities.
+class _Alternative(BaseModel):
+    token: str
+    logprob: FiniteFloat | None = None
+
+
+class Token(BaseModel):
+    token: str
+    top_logprobs: list[_Alternative] | None = None  # The likeliest tokens in its place.
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +59,7 @@ class Reply:
     text: str
     usage: Usage  # Guessed from the texts' lengths where the endpoint does not count.
     truncated: bool = False
-    tokens: tuple[Token, ...] = ()
+    tokens: Sequence[Token] = ()
     counted: bool = False  # The endpoint itself counted the prompt's tokens.
 
     def json(self) -> dict[str, Any]:
@@ -73,16 +77,6 @@ class Reply:
         raise ReplyError("the reply is not JSON" if text.strip() else "the reply is empty")
 
 
-class _Alternative(BaseModel):
-    token: str
-    logprob: FiniteFloat | None = None
-
-
-class _Position(BaseModel):
-    token: str
-    top_logprobs: list[_Alternative] | None = None
-
-
 class _Message(BaseModel):
     content: str | None = None
 
@@ -94,7 +88,7 @@ def _at(key: str, *path: str | int) -> Any:
 class _Completion(BaseModel):
     message: _Message = Field(validation_alias=AliasPath("choices", 0, "message"))
     finish_reason: str | None = _at("choices", 0, "finish_reason")
-    positions: list[_Position] | None = _at("choices", 0, "logprobs", "content")
+    tokens: list[Token] | None = _at("choices", 0, "logprobs", "content")
     input_tokens: NonNegativeInt | None = _at("usage", "prompt_tokens")
     output_tokens: NonNegativeInt | None = _at("usage", "completion_tokens")
 
@@ -124,12 +118,4 @@ def read_reply(body: bytes, guessed_input_tokens: int) -> Reply:
         raise ReplyError("the endpoint's answer is not a chat completion") from None
     text, counted = completion.message.content or "", completion.input_tokens
     usage = Usage(1, counted or guessed_input_tokens, completion.output_tokens or guess_tokens(text))
-    tokens = tuple(
-        Token(at.token, tuple((a.token, a.logprob) for a in at.top_logprobs or () if a.logprob is not None))
-        for at in completion.positions or ()
-    )
-    return Reply(text, usage, completion.finish_reason == "length", tokens, bool(counted))
-
-
-def json_format(schema: Mapping[str, Any]) -> dict[str, Any]:
-    return {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
+    return Reply(text, usage, completion.finish_reason == "length", completion.tokens or (), bool(counted))

@@ -9,7 +9,7 @@ import re
 import sys
 import time
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -79,9 +79,9 @@ def read_rows(
 
 
 def read_events(
-    path: Path | str, settings: EventSettings, *, strict_labels: bool = True
+    records: Path | str | Iterable[object], settings: EventSettings, *, strict_labels: bool = True
 ) -> Iterator[tuple[str, Event | Rejection]]:
-    """Each record's position and outcome, in order. Raises InputError if the file cannot be read at all.
+    """The position and outcome of each dict, or record of a file. Raises InputError if that is unreadable.
 
     A record without an id gets record-N, counting from 1, which is unique in this file alone. Spans are
     joined, and a trace comes after the records that follow its first span."""
@@ -94,7 +94,8 @@ def read_events(
             return item.position, Rejection(item.error)
         return item.position, parser.read_mapping(item.fields, Defaults(name, now))
 
-    read = (parsed(item, f"record-{number}") for number, item in enumerate(_dated(Path(path), settings), 1))
+    items = _dated(Path(records), settings) if isinstance(records, Path | str) else _rows_of(records)
+    read = (parsed(item, f"record-{number}") for number, item in enumerate(items, 1))
     for position, outcome, _ in parser.joined(read, now):
         yield position, outcome
 
@@ -264,11 +265,11 @@ def _document(whole: bytes) -> list[Any]:
         raise BadRecordError(_NOT_TEXT) from None
 
 
-def _rows_of(records: list[Any]) -> Iterator[Row]:
+def _rows_of(records: Iterable[object]) -> Iterator[Row]:
     return (_row(f"record {number}", each) for number, each in enumerate(records, 1))
 
 
 def _row(position: str, record: Any) -> Row:
-    if isinstance(record, dict):
-        return Row(position, record)
+    if isinstance(record, Mapping):
+        return Row(position, dict(record))
     return Row(position, error=f"the record is {kind_of(record)}, not an object")

@@ -44,6 +44,7 @@ def protobuf_spans(raw: bytes) -> list[Span] | None:
     """The spans of an OTLP protobuf message, or None if the bytes are not one. Raises TooLargeError."""
     if not raw.startswith(_FIRST_FIELD):
         return None
+    from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
@@ -55,37 +56,16 @@ def protobuf_spans(raw: bytes) -> list[Span] | None:
         raise
     except (DecodeError, ValueError, IndexError):
         return None
-    resources = (
-        (
-            _protobuf_attributes(each.resource.attributes),
-            [span for scope in each.scope_spans for span in scope.spans],
-        )
-        for each in message.resource_spans
-        if each.scope_spans
-    )
-    return [
-        Span(
-            trace_id=span.trace_id.hex(),
-            span_id=span.span_id.hex(),
-            parent_id=span.parent_span_id.hex() if any(span.parent_span_id) else "",
-            name=span.name,
-            start=span.start_time_unix_nano / 1e9,
-            end=span.end_time_unix_nano / 1e9,
-            failed=span.status.code in _ERROR_CODES,
-            truncated=span.dropped_attributes_count > 0,
-            attributes=shared | _protobuf_attributes(span.attributes),
-            events=tuple((event.name, _protobuf_attributes(event.attributes)) for event in span.events),
-        )
-        for shared, span in _within_limits(resources)
-    ]
+    # Its JSON form leaves out what is empty, so a missing id is not the fault that it is in a JSON message.
+    return list(_spans(MessageToDict(message), {"traceId": "", "spanId": ""}))
 
 
-def _within_limits(
-    resources: Iterable[tuple[dict[str, Any], list[Any]]],
-) -> Iterator[tuple[dict[str, Any], Any]]:
+def _within_limits(resources: Iterable[Mapping[str, Any]]) -> Iterator[tuple[dict[str, Any], Any]]:
     """Each span with its resource's attributes, of which it will get a copy."""
     count = copied = 0
-    for shared, spans in resources:
+    for each in resources:
+        shared = _attributes((each.get("resource") or {}).get("attributes"))
+        spans = [span for scope in each.get("scopeSpans") or () for span in scope.get("spans") or ()]
         count, copied = count + len(spans), copied + len(spans) * len(repr(shared))
         if count > MOST_SPANS:
             raise TooLargeError(_TOO_MANY_SPANS)
@@ -131,40 +111,21 @@ def _varint(raw: bytes, at: int) -> tuple[int, int]:
     raise ValueError("a number is too long")
 
 
-def _protobuf_attributes(pairs: Any) -> dict[str, Any]:
-    return {pair.key: _protobuf_value(pair.value) for pair in pairs}
-
-
-def _protobuf_value(value: Any) -> Any:
-    kind = value.WhichOneof("value")
-    if kind == "array_value":
-        return [_protobuf_value(each) for each in value.array_value.values]
-    if kind == "kvlist_value":
-        return _protobuf_attributes(value.kvlist_value.values)
-    return getattr(value, kind) if kind and kind != "bytes_value" else None
-
-
 def json_spans(record: object) -> list[Span] | None:
     """The spans of a decoded OTLP JSON message, or None if the record is not one."""
     if not isinstance(record, dict) or "resourceSpans" not in record:
         return None
     try:
-        return list(_json_spans(record))
+        return list(_spans(record, {}))
     except TooLargeError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise BadRecordError("the record has resourceSpans, but is not valid OTLP JSON") from None
 
 
-def _json_spans(record: Mapping[str, Any]) -> Iterator[Span]:
-    resources = (
-        (
-            _json_attributes((each.get("resource") or {}).get("attributes")),
-            [span for scope in each.get("scopeSpans") or () for span in scope.get("spans") or ()],
-        )
-        for each in record["resourceSpans"] or ()
-    )
-    for shared, span in _within_limits(resources):
+def _spans(message: Mapping[str, Any], defaults: Mapping[str, str]) -> Iterator[Span]:
+    for shared, given in _within_limits(message.get("resourceSpans") or ()):
+        span = {**defaults, **given}
         parent_id = _hex(span.get("parentSpanId") or "")
         yield Span(
             trace_id=_hex(span["traceId"]),
@@ -175,9 +136,9 @@ def _json_spans(record: Mapping[str, Any]) -> Iterator[Span]:
             end=int(span.get("endTimeUnixNano") or 0) / 1e9,
             failed=(span.get("status") or {}).get("code") in _ERROR_CODES,
             truncated=int(span.get("droppedAttributesCount") or 0) > 0,
-            attributes=shared | _json_attributes(span.get("attributes")),
+            attributes=shared | _attributes(span.get("attributes")),
             events=tuple(
-                (str(event.get("name")), _json_attributes(event.get("attributes")))
+                (str(event.get("name")), _attributes(event.get("attributes")))
                 for event in span.get("events") or ()
             ),
         )
@@ -192,15 +153,15 @@ def _hex(text: str) -> str:
     return ""
 
 
-def _json_attributes(pairs: Any) -> dict[str, Any]:
-    return {str(pair.get("key")): _json_value(pair.get("value") or {}) for pair in pairs or ()}
+def _attributes(pairs: Any) -> dict[str, Any]:
+    return {str(pair.get("key")): _value(pair.get("value") or {}) for pair in pairs or ()}
 
 
-def _json_value(value: Mapping[str, Any]) -> Any:
+def _value(value: Mapping[str, Any]) -> Any:
     if "arrayValue" in value:
-        return [_json_value(each) for each in value["arrayValue"].get("values") or ()]
+        return [_value(each) for each in value["arrayValue"].get("values") or ()]
     if "kvlistValue" in value:
-        return _json_attributes(value["kvlistValue"].get("values"))
+        return _attributes(value["kvlistValue"].get("values"))
     if "intValue" in value:
         return int(value["intValue"])
     return next((value[key] for key in ("stringValue", "boolValue", "doubleValue") if key in value), None)

@@ -1,7 +1,7 @@
 """Records that could not be read, and events that failed a judge."""
 
 from dataclasses import astuple, dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from sqlite_utils import Database
 
@@ -24,10 +24,7 @@ def add(db: Database, reject: Reject) -> None:
 
 
 def newest(db: Database, app: str | None, limit: int) -> list[Reject]:
-    rows = db.query(
-        "SELECT * FROM rejects WHERE app = coalesce(?, app) ORDER BY id DESC LIMIT ?", [app, limit]
-    )
-    return [reject for _, reject in map(_numbered, rows)]
+    return list(_numbered(db, app, "ORDER BY id DESC LIMIT ?", limit).values())
 
 
 def count_by_reason(db: Database, app: str | None) -> list[tuple[str, str, int]]:
@@ -37,11 +34,7 @@ def count_by_reason(db: Database, app: str | None) -> list[tuple[str, str, int]]
 
 def between(db: Database, after: int, last: int, app: str | None, limit: int) -> dict[int, Reject]:
     """Returns the rejects numbered in (after, last], oldest first."""
-    rows = db.query(
-        "SELECT * FROM rejects WHERE id > ? AND id <= ? AND app = coalesce(?, app) ORDER BY id LIMIT ?",
-        [after, last, app, limit],
-    )
-    return dict(map(_numbered, rows))
+    return _numbered(db, app, "AND id > ? AND id <= ? ORDER BY id LIMIT ?", after, last, limit)
 
 
 def last_number(db: Database) -> int:
@@ -56,5 +49,6 @@ def set_reason(db: Database, number: int, reason: str) -> None:
     db.execute("UPDATE rejects SET reason = ? WHERE id = ?", [reason, number])
 
 
-def _numbered(row: dict[str, Any]) -> tuple[int, Reject]:
-    return row.pop("id"), Reject(**row)
+def _numbered(db: Database, app: str | None, clause: str, *parameters: int) -> dict[int, Reject]:
+    rows = db.query(f"SELECT * FROM rejects WHERE app = coalesce(?, app) {clause}", [app, *parameters])
+    return {row.pop("id"): Reject(**row) for row in rows}

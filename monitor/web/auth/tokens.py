@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from monitor.config.daemon import TOKENS_VARIABLE, WebSettings
-from monitor.errors import InputError
+from monitor.errors import InputError, as_input_error
 
 Role = Literal["ingest", "label", "read", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -73,10 +73,8 @@ def _same(known: str, given: str) -> bool:
 
 
 def _from_file(path: Path) -> list[Token]:
-    try:
+    with as_input_error(f"cannot read web.tokens_file, {path}"):
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot read web.tokens_file, {path}: {error.strerror}") from None
     # An empty file must not quietly leave a loopback listener open.
     if not (tokens := list(_parse(text, str(path)))):
         raise InputError(f"web.tokens_file, {path}, holds no token: write NAME:ROLE:SECRET on a line")

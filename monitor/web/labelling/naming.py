@@ -10,8 +10,7 @@ from aiohttp.typedefs import Handler
 from sqlite_utils import Database
 
 from monitor.store import labels
-from monitor.web.auth.access import CALLER
-from monitor.web.auth.person import annotator_name, has_own_token, person_of, remember
+from monitor.web.auth.access import CALLER, annotator_name, has_own_token, person_of, remember
 from monitor.web.auth.tokens import Token
 from monitor.web.bodies import read_form
 from monitor.web.rendering import link, own_address, page, redirect

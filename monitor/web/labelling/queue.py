@@ -19,12 +19,13 @@ from monitor.web.views.labelling import (
     CommentParameters,
     Numbers,
     QueueParameters,
+    draw_enough,
     event_number,
     label_value,
+    progress,
     queue,
 )
 from monitor.web.views.parameters import Parameters, Text, read_parameters
-from monitor.web.views.progress import draw_enough, progress
 from monitor.web.views.scope import Scope, run_view
 
 routes = Routes()

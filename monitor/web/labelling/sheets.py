@@ -23,13 +23,12 @@ from monitor.labels.importing import BadRowsError, QueueReader
 from monitor.labels.messages import UNNAMED
 from monitor.labels.record import events_in_order
 from monitor.store.labelling.uploads import made_by
-from monitor.web.auth.access import CALLER, RefusalError
-from monitor.web.auth.person import annotator_name
+from monitor.web.auth.access import CALLER, RefusalError, annotator_name
 from monitor.web.labelling.naming import Page, Visit, named_view, usual_spellings, with_name
 from monitor.web.rendering import link, page
 from monitor.web.routes import BACKEND, Routes
+from monitor.web.views.labelling import progress
 from monitor.web.views.parameters import Number, Parameters
-from monitor.web.views.progress import progress
 from monitor.web.views.scope import Scope, run_view, scope_of
 
 routes = Routes()

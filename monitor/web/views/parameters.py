@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from monitor.errors import InputError
 from monitor.events.timestamps import read_timestamp
 from monitor.events.values import BadRecordError
-from monitor.web.auth.person import LONGEST_NAME
+from monitor.web.auth.access import LONGEST_NAME
 
 
 def _time(value: object) -> float:

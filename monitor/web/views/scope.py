@@ -15,8 +15,7 @@ from monitor.events.event import DEFAULT_APP
 from monitor.labels.dimensions import dimensions
 from monitor.labels.serving import AnnotatorQueue
 from monitor.store import events
-from monitor.web.auth.access import RefusalError
-from monitor.web.auth.person import Viewer, viewer_of
+from monitor.web.auth.access import RefusalError, Viewer, viewer_of
 from monitor.web.routes import BACKEND
 from monitor.web.views.parameters import Asked, Parameters
 
