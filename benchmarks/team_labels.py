@@ -24,8 +24,7 @@ from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
 from monitor.events.event import DIMENSIONS
 from monitor.labels.draw import LabelSampler
-from monitor.labels.record import record_labels, settle, undo_last
-from monitor.labels.serving import AnnotatorQueue
+from monitor.labels.record import AnnotatorQueue, record_labels, settle, undo_last
 from monitor.store import state
 from monitor.store.database import open_database
 from monitor.store.labels import Label
@@ -60,7 +59,7 @@ def one_run(seed):
 def _label(db, rng, chances):
     now, happened, given = 0.0, Counter(), {}
     turns = [(0.0, name, None, ()) for name in "abc"]
-    with patch("monitor.labels.serving.clock", SimpleNamespace(now=lambda: now)):
+    with patch("monitor.labels.record.clock", SimpleNamespace(now=lambda: now)):
         while turns and turns[0][0] < SHIFT_SECONDS:
             now, name, seq, skip = heapq.heappop(turns)
             if seq:

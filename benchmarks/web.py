@@ -22,8 +22,7 @@ from monitor.analysis.engine import Engine
 from monitor.demo.traffic import Conditions, generate
 from monitor.events.event import DIMENSIONS, Event
 from monitor.metrics.status import LiveStatus
-from monitor.store.database import open_database, transaction
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread, open_database, transaction
 from monitor.web.application import build_application
 from monitor.web.routes import Backend
 from monitor.web.server import serving

@@ -15,7 +15,7 @@ from monitor.config.judges import JudgeSettings
 from monitor.evaluators.contract import Assessment, Verdict
 from monitor.events.event import DIMENSIONS, Event, Rejection
 from monitor.events.files.reader import read_events
-from monitor.judges.judgement import Judgement, Judges, given_scores
+from monitor.judges.judgement import Judgement, Judges, Score, given_scores
 from monitor.judges.start import load_judges
 from monitor.terminal import in_batches
 
@@ -65,12 +65,7 @@ def _judged_lines(
         events = [record for _, record in batch if isinstance(record, Event)]
         judgements = iter(loaded_judges(settings.judges).judge(events) if events else ())
         for position, record in batch:
-            line = (
-                _scored(record, next(judgements), own)
-                if isinstance(record, Event)
-                else _rejected(record, own)
-            )
-            yield line | {"position": position}
+            yield _line(record, judgements, own) | {"position": position}
 
 
 @cached(LRUCache(1), key=JudgeSettings.model_dump_json)
@@ -88,27 +83,20 @@ def _rows(records: Any) -> Iterable[object]:
     return rows
 
 
-def _scored(event: Event, judgement: Judgement, own: Iterable[str]) -> dict[str, Any]:
-    scores = {dimension: judgement.scores[dimension] for dimension in DIMENSIONS} | given_scores(event, own)
+def _line(record: Event | Rejection, judgements: Iterator[Judgement], own: Iterable[str]) -> dict[str, Any]:
+    """An event takes the next of the judgements."""
+    judgement, scores = None, dict.fromkeys([*DIMENSIONS, *own], Score(None))
+    if isinstance(record, Event):
+        judgement = next(judgements)
+        scores = {name: judgement.scores[name] for name in DIMENSIONS} | given_scores(record, own)
     reasons = {dimension: each.reason for dimension, each in scores.items() if each.reason}
+    reason = "; ".join(f"{dimension}: {reason}" for dimension, reason in reasons.items()) or None
     return {
-        "id": event.id,
-        "status": "scored",
-        "reason": "; ".join(f"{dimension}: {reason}" for dimension, reason in reasons.items()) or None,
-        "refusal": judgement.refusal,
+        "id": record.id,
+        "status": "scored" if judgement else "rejected",
+        "reason": record.reason if isinstance(record, Rejection) else reason,
+        "refusal": judgement.refusal if judgement else None,
         "scores": {dimension: each.value for dimension, each in scores.items()},
         "null_reasons": {name: reason for name, reason in reasons.items() if scores[name].value is None},
         "unsupported": [asdict(claim) for each in scores.values() for claim in each.unsupported],
-    }
-
-
-def _rejected(rejection: Rejection, own: Iterable[str]) -> dict[str, Any]:
-    return {
-        "id": rejection.id,
-        "status": "rejected",
-        "reason": rejection.reason,
-        "refusal": None,
-        "scores": dict.fromkeys([*DIMENSIONS, *own]),
-        "null_reasons": {},
-        "unsupported": [],
     }

@@ -86,3 +86,15 @@ assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_help_describes_every_command_and_imports_none():
+    script = """
+import sys
+from monitor.cli import main
+main(["--help"], standalone_mode=False, terminal_width=200)
+assert not [name for name in sys.modules if name.startswith("monitor.cli.commands.")]
+"""
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    for name in main.list_commands(None):
+        assert re.search(rf"{name} +{re.escape(main.get_command(None, name).get_short_help_str(180))}", shown)

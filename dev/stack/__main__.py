@@ -63,9 +63,9 @@ def _records_done(daemon_url: str) -> float:
 
 
 def _print_news(inbox: Inbox, statuses: dict[str, str]) -> None:
-    messages = inbox.received["webhook"]
-    while messages:
-        for alert in messages.pop(0)["alerts"]:
+    while inbox.requests:
+        request = inbox.requests.pop(0)
+        for alert in request.json["alerts"] if request.path == "/webhook" else ():
             status, labels, annotations = alert["status"], alert["labels"], alert["annotations"]
             if statuses.get(alert["fingerprint"]) != status:
                 statuses[alert["fingerprint"]] = status

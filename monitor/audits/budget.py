@@ -10,8 +10,7 @@ from monitor.evaluators.llm.client import EndpointError
 from monitor.evaluators.llm.replies import ReplyError, Usage
 from monitor.metrics.evaluators import EvaluatorMetrics
 from monitor.store import state
-from monitor.store.database import transaction
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread, transaction
 from monitor.times import DAY, HOUR, clock
 
 RESERVED = 0.3  # The share of the caps that is kept for verdicts on a suspected fall.

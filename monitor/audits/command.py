@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sqlite_utils import Database
@@ -35,29 +35,78 @@ _FILE_KEY = b"audit"  # Fixed, so that a second audit of a file reads the same s
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
-    """The events to audit, keyed by their row in the store or their place in the file."""
-
-    events: Mapping[int, Event]
-    weights: Sequence[float] | None = None
-    rejected: int = 0
-    db: Database | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Expense:
     usage: Usage
+    cost: float
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
-class AuditResult:
-    opinions: Opinions
-    expenses: Mapping[str, Expense]
-    stopped: EndpointError | None  # Why it ended early. The events that it did not reach count as failed.
+@dataclass(slots=True)
+class Audit:
+    settings: Settings
+    events: Mapping[int, Event]  # By their row in the store, or their place in the file.
+    weights: Sequence[float] | None = None
+    rejected: int = 0
+    db: Database | None = None
+    details: DetailsFile | None = None
+    expenses: dict[str, Expense] = field(default_factory=dict)  # By evaluator, once it has run.
+    stopped: EndpointError | None = None  # Why it ended early. The events not reached count as failed.
+
+    async def run(self, names: Sequence[str]) -> Opinions:
+        steps = (self.details.steps if self.details else {}) | (
+            assessments.load_steps(self.db) if self.db else {}
+        )
+        summaries, columns = [], []
+        async with open_evaluators(names, self.settings, steps) as loaded:
+            if self.db:
+                assessments.save_steps(self.db, steps)
+            for evaluator in loaded.evaluators:
+                assessed = await self._assess(loaded, evaluator)
+                ids = [event.id for event in self.events.values()]
+                summaries.append(summarise(ids, list(assessed.values()), self.weights))
+                columns += columns_of(evaluator.name, evaluator.metrics, assessed)
+        subjects = {n: Subject(e.id, e.standalone_query.casefold(), e.query) for n, e in self.events.items()}
+        given = {dimension: self._labels(dimension) for dimension in {column.dimension for column in columns}}
+        return compare(None, summaries, columns, given, subjects)
+
+    async def _assess(self, loaded: LoadedEvaluators, evaluator: Evaluator) -> dict[int, Assessment]:
+        before, started = loaded.usage, time.perf_counter()
+        found: dict[int, Assessment] = {}
+
+        def done(number: int, key: str, assessment: Assessment) -> None:
+            if self.db:
+                if not found:
+                    assessments.register(self.db, [evaluator])
+                assessments.save(self.db, [(number, key, assessment)])
+            if self.details:
+                self.details.add(self.events[number], key, assessment)
+            found[number] = assessment
+            bar.update()
+
+        with progress_bar(evaluator.name, len(self.events)) as bar:
+            try:
+                await loaded.assess_all(evaluator, self.events, done, self._cached)
+            except EndpointError as error:
+                self.stopped = error
+        unreached = missing(evaluator, "the endpoint could not be used")
+        used, elapsed = loaded.usage - before, time.perf_counter() - started
+        self.expenses[evaluator.name] = Expense(used, used.cost(self.settings.evaluators), elapsed)
+        return {number: found.get(number, unreached) for number in self.events}
+
+    async def _cached(self, keys: list[str]) -> dict[str, Assessment]:
+        stored = assessments.cached(self.db, keys) if self.db else {}
+        return {**(self.details.known if self.details else {}), **stored}
+
+    def _labels(self, dimension: str) -> dict[int, int]:
+        if self.db is None:
+            return {
+                n: event.labels[dimension] for n, event in self.events.items() if dimension in event.labels
+            }
+        apps = {event.app for event in self.events.values()}
+        return {v.seq: int(v.value) for app in apps for v in decided_votes(self.db, app, dimension)}
 
 
-def from_file(path: Path, settings: Settings, sample: int | None) -> Selection:
+def from_file(path: Path, settings: Settings, sample: int | None) -> Audit:
     events, numbers, rejections = {}, {}, []
     for number, (position, record) in enumerate(read_events(path, settings.events, strict_labels=False), 1):
         if isinstance(record, Event):
@@ -80,12 +129,12 @@ def from_file(path: Path, settings: Settings, sample: int | None) -> Selection:
             sample, events, key=lambda n: keyed_draws(_FILE_KEY, events[n].app, events[n].id)
         )
         events = {number: events[number] for number in sorted(drawn)}
-    return Selection(events, rejected=len(rejections))
+    return Audit(settings, events, rejected=len(rejections))
 
 
 def from_store(
     db: Database, settings: Settings, sample: int, *, app: str | None, period: float | None, labelled: bool
-) -> Selection:
+) -> Audit:
     """Draws the same sample from an unchanged store, so that a repeated audit is served from the cache."""
     key = state.secret(db, "audit")
     candidates = assessments.auditable(db, app=app, period=period, only_labelled=labelled)
@@ -95,68 +144,4 @@ def from_store(
     if not events:
         kind = "labelled" if labelled else "scored"
         raise InputError(f"{settings.store.path} holds no such {kind} events that still have their text")
-    return Selection(events, [1 / probabilities[seq] for seq in events], db=db)
-
-
-class Audit:
-    def __init__(self, settings: Settings, selection: Selection, details: DetailsFile | None = None) -> None:
-        self._settings = settings
-        self._selection = selection
-        self._db = selection.db
-        self._details = details
-        self._stopped: EndpointError | None = None
-
-    async def run(self, names: Sequence[str]) -> AuditResult:
-        events = self._selection.events
-        steps = (self._details.steps if self._details else {}) | (
-            assessments.load_steps(self._db) if self._db else {}
-        )
-        summaries, columns, expenses = [], [], {}
-        async with open_evaluators(names, self._settings, steps) as loaded:
-            if self._db:
-                assessments.save_steps(self._db, steps)
-            for evaluator in loaded.evaluators:
-                assessed, expenses[evaluator.name] = await self._assess(loaded, evaluator)
-                ids = [event.id for event in events.values()]
-                summaries.append(summarise(ids, list(assessed.values()), self._selection.weights))
-                columns += columns_of(evaluator.name, evaluator.metrics, assessed)
-        subjects = {n: Subject(e.id, e.standalone_query.casefold(), e.query) for n, e in events.items()}
-        given = {dimension: self._labels(dimension) for dimension in {column.dimension for column in columns}}
-        return AuditResult(compare(None, summaries, columns, given, subjects), expenses, self._stopped)
-
-    async def _assess(
-        self, loaded: LoadedEvaluators, evaluator: Evaluator
-    ) -> tuple[dict[int, Assessment], Expense]:
-        events = self._selection.events
-        before, started = loaded.usage, time.perf_counter()
-        found: dict[int, Assessment] = {}
-
-        def done(number: int, key: str, assessment: Assessment) -> None:
-            if self._db:
-                if not found:
-                    assessments.register(self._db, [evaluator])
-                assessments.save(self._db, [(number, key, assessment)])
-            if self._details:
-                self._details.add(events[number], key, assessment)
-            found[number] = assessment
-            bar.update()
-
-        with progress_bar(evaluator.name, len(events)) as bar:
-            try:
-                await loaded.assess_all(evaluator, events, done, self._cached)
-            except EndpointError as error:
-                self._stopped = error
-        unreached = missing(evaluator, "the endpoint could not be used")
-        expense = Expense(loaded.usage - before, time.perf_counter() - started)
-        return {number: found.get(number, unreached) for number in events}, expense
-
-    async def _cached(self, keys: list[str]) -> dict[str, Assessment]:
-        stored = assessments.cached(self._db, keys) if self._db else {}
-        return {**(self._details.known if self._details else {}), **stored}
-
-    def _labels(self, dimension: str) -> dict[int, int]:
-        events = self._selection.events
-        if self._db is None:
-            return {n: event.labels[dimension] for n, event in events.items() if dimension in event.labels}
-        apps = {event.app for event in events.values()}
-        return {v.seq: int(v.value) for app in apps for v in decided_votes(self._db, app, dimension)}
+    return Audit(settings, events, [1 / probabilities[seq] for seq in events], db=db)

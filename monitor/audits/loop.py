@@ -28,9 +28,8 @@ from monitor.judges.judgement import Score
 from monitor.metrics.evaluators import EvaluatorMetrics
 from monitor.metrics.status import LiveStatus
 from monitor.store import assessment_queue, assessments, scores, texts, verdicts
-from monitor.store.database import transaction
+from monitor.store.database import StoreThread, transaction
 from monitor.store.events import settled_seq
-from monitor.store.threaded import StoreThread
 from monitor.times import DAY, clock
 
 log = logging.getLogger(__name__)

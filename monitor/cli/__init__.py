@@ -1,5 +1,6 @@
 """The `rag-monitor` command: finds its subcommands, and turns failures into exit codes."""
 
+import ast
 import logging
 import math
 import os
@@ -8,6 +9,7 @@ import sqlite3
 import sys
 from contextlib import suppress
 from importlib import import_module
+from importlib.resources import files
 from pathlib import Path
 
 import click
@@ -29,6 +31,15 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Reads each command's docstring from its file, as importing them all would take seconds."""
+        listed = click.Group()
+        for name in self.list_commands(ctx):
+            module = ast.parse(files(commands).joinpath(f"{name}.py").read_bytes())
+            functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef)}
+            listed.add_command(click.Command(name, help=ast.get_docstring(functions["command"])))
+        listed.format_commands(ctx, formatter)
 
     def invoke(self, ctx: click.Context) -> object:
         keep_to_cpu_limit()

@@ -9,23 +9,24 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from sqlite_utils import Database
 
 from monitor.config import Settings, load_settings, seconds
 from monitor.config.evaluators import VERDICT
 from monitor.errors import InputError, as_input_error
+from monitor.events.timestamps import read_timestamp
 from monitor.private_files import create_private
-
-if TYPE_CHECKING:
-    from sqlite_utils import Database
 
 Command = Callable[..., None]
 
+STDIO = Path("-")
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 ANY_FILE = click.Path(dir_okay=False, path_type=Path)
+FILE_OR_STDIO = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -56,6 +57,7 @@ def setting_option(flag: str, setting: str, meaning: str, **more: Any) -> Callab
 PAIR, DURATION = _parsed_by(_pair), _parsed_by(seconds)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+app_option = click.option("--app", help="Only this app.")
 source_option = click.option(
     "--source", "source__url", metavar="S", help="kafka://HOST:PORT/TOPIC[,TOPIC], a file, or - for stdin."
 )
@@ -112,10 +114,10 @@ class Store:
         return self.settings
 
     @cached_property
-    def db(self) -> "Database":
+    def db(self) -> Database:
         return self.open()
 
-    def open(self, *, create: bool = False, migrate: bool = True) -> "Database":
+    def open(self, *, create: bool = False, migrate: bool = True) -> Database:
         """A connection that is closed when the command ends."""
         from monitor.store.database import open_database
 
@@ -149,8 +151,6 @@ def with_store(command: Command) -> Command:
 
 
 def read_time(option: str, text: str, zone: tzinfo) -> float:
-    from monitor.events.timestamps import read_timestamp
-
     try:
         if (at := read_timestamp(text, zone)) is not None:
             return at
@@ -170,7 +170,7 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 def write_output(file: Path, content: bytes | Iterable[bytes]) -> None:
     """The file - is stdout."""
     with as_input_error(f"cannot write {file}"):
-        if str(file) != "-":
+        if file != STDIO:
             create_private(file)
         with click.open_file(file, "wb") as output:
             output.writelines([content] if isinstance(content, bytes) else content)

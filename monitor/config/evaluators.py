@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
 
-from monitor.config.base import Duration, Section
+from monitor.config.base import Duration, Section, accepted_by
 from monitor.config.events import check_dimension_names
 
 KEY_VARIABLE = "RAG_MONITOR_LLM_API_KEY"
@@ -14,6 +14,7 @@ CLASSIFIERS = "classifiers"
 VERDICT = "verdict"
 BUILT_IN = (VERDICT, "rubric", "ragas", "deepeval", "retrieval", "match", CLASSIFIERS)
 
+_FREE_NAMES = accepted_by(lambda names: check_dimension_names(names, BUILT_IN))
 Shown = Literal["query", "contexts", "answer", "reference"]
 
 
@@ -51,7 +52,7 @@ class EvaluatorSettings(Section):
     """What the daemon runs: verdict, rubric, ragas, deepeval, retrieval, match, or one that you installed.
     `verdict` enters the estimates and alerts, and is used by `score`, `inspect` and `gate` too."""
 
-    criteria: dict[str, Criterion] = Field(
+    criteria: Annotated[dict[str, Criterion], _FREE_NAMES] = Field(
         default={}, examples=[{"politeness": {"description": "The answer is courteous and blames nobody."}}]
     )
     """Your own criteria, each with a `description` and optional `steps` and `reads`. Each is a dimension."""
@@ -105,9 +106,3 @@ class EvaluatorSettings(Section):
         if CLASSIFIERS in use:
             raise ValueError("the classifiers score every event anyway: leave them out")
         return use
-
-    @field_validator("criteria")
-    @classmethod
-    def _free_names(cls, criteria: dict[str, Criterion]) -> dict[str, Criterion]:
-        check_dimension_names(criteria, BUILT_IN)
-        return criteria

@@ -15,8 +15,8 @@ from monitor.config import Settings, seconds
 from monitor.daemon.control import Control
 from monitor.pipeline.watermark import Mark, Watermark
 from monitor.store import scores, state
+from monitor.store.database import StoreThread
 from monitor.store.intake import counts
-from monitor.store.threaded import StoreThread
 from monitor.times import clock
 
 _PASS_SECONDS = 2

@@ -26,9 +26,8 @@ from monitor.sources import open_source
 from monitor.sources.kafka_client import KafkaAddress
 from monitor.sources.source import POLL_SECONDS, ReadAhead, Source
 from monitor.store import assessments, scores, state, unsent_scores
-from monitor.store.database import open_database, sole_daemon
+from monitor.store.database import StoreThread, open_database, sole_daemon
 from monitor.store.intake import counts
-from monitor.store.threaded import StoreThread
 from monitor.terminal import progress_bar
 from monitor.times import clock
 from monitor.web.application import build_application

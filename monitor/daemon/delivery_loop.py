@@ -14,7 +14,7 @@ from monitor.delivery.destination import DeliveryError, Destination, Message, Re
 from monitor.errors import MonitorError
 from monitor.metrics.status import Delivery
 from monitor.retries import retry
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread
 from monitor.times import clock
 
 log = logging.getLogger(__name__)

@@ -18,8 +18,8 @@ from monitor.pipeline.from_workers import Upstream
 from monitor.pipeline.load_shedding import LoadShedder, PushShedder
 from monitor.pipeline.watermark import Watermark
 from monitor.sources.source import POLL_SECONDS, Chunk, ReadAhead, Record
+from monitor.store.database import StoreThread
 from monitor.store.intake import queue
-from monitor.store.threaded import StoreThread
 from monitor.times import clock
 from monitor.web.routes import QueueFullError
 

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 from monitor.config import Settings
 from monitor.daemon.control import Control
 from monitor.store import retention
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread
 from monitor.times import clock
 
 _PASS_SECONDS = 30

@@ -24,12 +24,11 @@ from monitor.pipeline.load_shedding import LoadShedder
 from monitor.pipeline.outcomes import Outcome, store_outcomes
 from monitor.promotion.rescoring import Rescoring
 from monitor.store import scores, state
-from monitor.store.database import transaction
+from monitor.store.database import StoreThread, transaction
 from monitor.store.intake import queue
 from monitor.store.intake.queue import Pending
 from monitor.store.judges import rescorings
 from monitor.store.scores import Judged
-from monitor.store.threaded import StoreThread
 from monitor.times import clock
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from monitor.demo.story import APP, EVENTS_AN_HOUR, Story, tell
 from monitor.labels.messages import labels_in
 from monitor.labels.record import next_requests, record_labels
 from monitor.sources.source import Chunk, Record, Source
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread
 
 _POLL_SECONDS = 0.25
 _LABELLED_SHARE = 0.25

@@ -1,7 +1,8 @@
 """One question to a RAG assistant, with what it retrieved and what it answered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 CONTEXT_RELEVANCE = "context_relevance"
@@ -13,6 +14,7 @@ DEFAULT_APP = "default"
 _RECENT_TURNS = 2
 
 RetrievalStatus = Literal["ok", "error", "skipped"]
+HASH_PREFIX = "text-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +75,17 @@ class Rejection:
     app: str = DEFAULT_APP
     feedback: float | None = None  # Set where the record is only feedback on the event with that id.
     is_step: bool = False  # It is a step on the way to an answer, such as a call to a tool, and no fault.
+
+
+def document_names(contexts: Sequence[str] | None, ids: Sequence[str] | None) -> list[str]:
+    """The names by which suspects, the Documents page and filters know the contexts: ids, or else hashes.
+
+    Ids that do not pair up with the contexts, as when several passages come from one document, are the
+    names by themselves. A name may repeat, and a blank context has an empty one.
+    """
+    return list(ids) if ids else [_hashed(context) for context in contexts or ()]
+
+
+def _hashed(context: str) -> str:
+    text = " ".join(context.split())
+    return text and HASH_PREFIX + blake2b(text.encode(), digest_size=6).hexdigest()

@@ -1,13 +1,14 @@
-"""Where a record keeps each field of an event: under a well-known name, or at a configured path."""
+"""Where a record keeps each field of an event: under a well-known name, at a set path, or by a guess."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, get_args
 
-from monitor.config.events import EventField
-from monitor.events.values import is_blank, unpacked
+from monitor.config.events import EventField, EventSettings
+from monitor.events.values import BadRecordError, is_blank, load_json, unpacked
 
 # Names that a field may have besides its own, in order of preference.
 _OTHER_NAMES: dict[EventField, str] = {
@@ -34,6 +35,7 @@ _PREFIXED: tuple[EventField, ...] = ("metadata", "scores")
 _SEPARATORS = re.compile(r"[\W_]+")
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 _MOST_KEYS_CACHED = 200
+_SHORTEST_PROSE = 6  # Characters.
 
 
 def folded(name: object) -> str:
@@ -44,6 +46,7 @@ def folded(name: object) -> str:
 NAMES: dict[EventField, tuple[str, ...]] = {
     field: tuple(map(folded, [field, *_OTHER_NAMES.get(field, "").split()])) for field in get_args(EventField)
 }
+KNOWN_NAMES = frozenset(name for names in NAMES.values() for name in names)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,3 +133,48 @@ def follow(value: Any, steps: Sequence[str]) -> Any:
     if _INDEX.fullmatch(steps[0]) and -len(value) <= int(steps[0]) < len(value):
         return follow(value[int(steps[0])], steps[1:])
     return None
+
+
+def guess_fields(raw: bytes, settings: EventSettings) -> dict[str, str]:
+    """Paths for `events.fields`, going by the shape of the texts. They are to be shown, and never applied."""
+    with suppress(BadRecordError):
+        if isinstance(record := load_json(raw), dict):
+            found = FieldFinder(settings.fields).find(record)
+            others = {
+                key: value for key, value in record.items() if folded(key) not in {*KNOWN_NAMES, "labels"}
+            }
+            texts = [each for each in _texts(others, "") if each[0] not in settings.fields.values()]
+            return _guess(texts, {name for name in ("query", "contexts", "answer") if name not in found})
+    return {}
+
+
+def _guess(texts: list[tuple[str, str, bool]], missing: set[str]) -> dict[str, str]:
+    texts.sort(key=lambda each: len(each[1]))
+    lists = [path for path, _, in_a_list in texts if in_a_list]
+    single = {path: text for path, text, in_a_list in texts if not in_a_list}
+    guess = {}
+    if "query" in missing and single:
+        guess["query"] = next((path for path in single if "?" in single[path]), next(iter(single)))
+        del single[guess["query"]]
+    if "contexts" in missing and (lists or len(single) > ("answer" in missing)):
+        guess["contexts"] = lists[-1] if lists else single.popitem()[0]
+    if "answer" in missing and single:
+        guess["answer"] = single.popitem()[0]
+    return guess
+
+
+def _texts(value: Any, path: str, *, in_a_list: bool = False) -> Iterator[tuple[str, str, bool]]:
+    value = unpacked(value)
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _texts(each, f"{path}.{key}".removeprefix("."), in_a_list=in_a_list)
+    elif isinstance(value, list) and value:
+        yield from _texts(value[0], path if isinstance(value[0], str) else f"{path}.*", in_a_list=True)
+    elif isinstance(value, str) and _is_prose(value):
+        yield path, value, in_a_list
+
+
+def _is_prose(text: str) -> bool:
+    """Not an id, a name or a date."""
+    has_words = " " in text or not text.isascii()
+    return has_words and len(text) >= _SHORTEST_PROSE and 2 * sum(map(str.isalpha, text)) > len(text)

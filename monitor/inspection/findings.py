@@ -16,9 +16,8 @@ from monitor.inspection.differences import Differences, differences
 from monitor.inspection.judging import ModelRate, Scored, model_rate
 from monitor.inspection.sheet import Votes, rate
 from monitor.stats.rates import RateEstimate
-from monitor.web.views import findings
 from monitor.web.views.answers import Answer, AnswersParameters, EventParameters, one_event, worst_answers
-from monitor.web.views.documents import Documents, DocumentsParameters, documents
+from monitor.web.views.findings import Documents, DocumentsParameters, documents, drift
 from monitor.web.views.incidents import IncidentParameters, IncidentReport, incident_report, latest_incidents
 from monitor.web.views.parameters import Parameters
 from monitor.web.views.scope import Scope, load_scope
@@ -103,7 +102,7 @@ def app_findings(db: Database, settings: Settings, scored: Sequence[Scored], vot
         releases=releases(db, app, int(seconds(settings.analysis.step))),
         incidents=[incident_report(db, scope, IncidentParameters(id=each.id)) for each in incidents],
         differences=differences(scored, scope.dimensions),
-        drift=findings.drift(db, scope, asked),
+        drift=drift(db, scope, asked),
         documents=documents(db, scope, DocumentsParameters()),
         worst={name: _worst(db, scope, name) for name in scope.dimensions},
         faulted=_faulted(db, scope, scored),
@@ -142,5 +141,5 @@ def _faulted(db: Database, scope: Scope, scored: Sequence[Scored]) -> list[Answe
 
 def _worst(db: Database, scope: Scope, dimension: str) -> list[Answer]:
     asked = AnswersParameters(dimension=dimension, show="all", limit=_WORST_SHOWN)
-    answers = ((each, each.scores.get(dimension)) for each in worst_answers(db, scope, asked).answers)
+    answers = ((each, each.scores.get(dimension)) for each in worst_answers(db, scope, asked)["answers"])
     return [each for each, score in answers if score and score.value is not None and score.value < _BAD]

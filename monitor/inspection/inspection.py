@@ -1,33 +1,42 @@
 """From a log to its findings, within a time budget."""
 
+import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sqlite_utils import Database
+
 from monitor.analysis.to_json import drift_json, to_json
 from monitor.config import Settings
+from monitor.config.analysis import FEWEST_QUERIES
 from monitor.config.evaluators import VERDICT
+from monitor.daemon.daemon import Daemon
 from monitor.errors import MonitorError
 from monitor.events.event import Event
 from monitor.inspection.findings import AppFindings, app_findings
 from monitor.inspection.judging import Scored, judge_until, store_verdicts, with_verdicts
 from monitor.inspection.reading import Log
-from monitor.inspection.replay import replay
 from monitor.inspection.sheet import Votes, candidates, sheet_of
-from monitor.judges.judgement import Judges
+from monitor.judges.judgement import Judgement, Judges
 from monitor.judges.start import load_judges
 from monitor.labels.exporting import Sheet
+from monitor.sources.source import Chunk, Record, Source
+from monitor.store import scores
 from monitor.store.database import open_database
 from monitor.times import Period
 
 log = logging.getLogger(__name__)
 
 _LLM_SHARE = 0.9  # Of the time that scoring leaves. The rest is for the analysis.
+_PARTS = 5  # The baseline takes at most the first fifth of a small sample, and drift's window the last.
+_SMALLEST_BASELINE = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +65,7 @@ def inspect(found: Log, settings: Settings, budget: float, votes: Votes) -> Insp
     scored.sort(key=lambda each: (each.event.timestamp, each.number))
     by_app = [[each for each in scored if each.event.app == app] for app in found.apps]
     with tempfile.TemporaryDirectory(prefix="rag-monitor-inspect-") as folder:
-        analysed = replay(scored, judges, settings, Path(folder, "inspect.db"))
+        analysed = _replay(scored, judges, settings, Path(folder, "inspect.db"))
         with closing(open_database(analysed.store.path)) as db:
             store_verdicts(db, scored)
             apps = [app_findings(db, analysed, own, votes) for own in by_app if own]
@@ -134,3 +143,53 @@ def _judge(
     if not scored:
         raise MonitorError("the judges failed on every event that they were given")
     return judges, scored, len(results)
+
+
+class _Replay(Source):
+    """Both the source of the events and their judges."""
+
+    def __init__(self, scored: Sequence[Scored], judges: Judges) -> None:
+        self.versions, self.embedding_version = judges.versions, judges.embedding_version
+        self.device = judges.device
+        self._waiting = [each.event for each in scored]
+        self._judgements = {(each.event.app, each.event.id): each.judgement for each in scored}
+
+    async def read(self, limit: int) -> Chunk:
+        events, self._waiting = self._waiting[:limit], self._waiting[limit:]
+        self.exhausted = not self._waiting
+        return Chunk([Record(raw=b"", stream="log", position=e.id, id=e.id, parsed=e) for e in events])
+
+    def judge(self, events: Sequence[Event]) -> list[Judgement]:
+        return [self._judgements[event.app, event.id] for event in events]
+
+    def activate(self, db: Database, _: Settings) -> Judges:
+        scores.activate(db, self.versions, time.time())
+        return self
+
+
+def _replay(scored: Sequence[Scored], judges: Judges, own: Settings, database: Path) -> Settings:
+    """Runs the daemon over events that are scored and sorted by time. Returns the settings that it had."""
+    settings, source = _scaled(own, scored, database), _Replay(scored, judges)
+    logging.disable(logging.WARNING)  # It would announce each old alert as if it fired now.
+    try:
+        asyncio.run(Daemon(settings, source.activate, once=True, listen=False, source=source).run())
+    finally:
+        logging.disable(logging.NOTSET)
+    return settings
+
+
+def _scaled(own: Settings, scored: Sequence[Scored], database: Path) -> Settings:
+    """Settings at their defaults are fitted to the sample's size. No evaluator runs, so no text leaves."""
+    part = max(Counter(each.event.app for each in scored).values()) // _PARTS
+    analysis = {"baseline_events": max(_SMALLEST_BASELINE, min(own.analysis.baseline_events, part))}
+    drift = {"window_size": max(FEWEST_QUERIES, min(own.drift.window_size, part)), "max_age": "520w"}
+    return Settings.model_validate(
+        {
+            "events": own.events,
+            "source": {"max_apps": own.source.max_apps},
+            "store": {"path": database},
+            "queue": {"batch_size": 500, "flush_after": "1ms"},
+            "analysis": analysis | own.analysis.model_dump(exclude_defaults=True),
+            "drift": drift | own.drift.model_dump(exclude_defaults=True),
+        }
+    )

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,7 +53,8 @@ def judge_until(
     started, size = time.monotonic(), max(_FIRST_BATCH, min(len(needed), _LARGEST_BATCH))
     with progress_bar("Scoring", len(waiting)) as bar:
         while batch := waiting[len(results) : len(results) + size]:
-            results += _judged(judges, batch)
+            judged = zip(batch, judge_in_isolation(judges, [event for _, event in batch]), strict=True)
+            results += (said if isinstance(said, Failure) else Scored(*entry, said) for entry, said in judged)
             now, done = time.monotonic(), len(results)
             left = deadline - now - _ANALYSIS_SECONDS - _ANALYSIS_SECONDS_AN_EVENT * done
             affordable = max(0.0, left / ((now - started) / done + _ANALYSIS_SECONDS_AN_EVENT))
@@ -62,12 +63,6 @@ def judge_until(
             bar.total = min(len(waiting), max(len(needed), done + int(affordable) if size else done))
             bar.update(len(batch))
     return results
-
-
-def _judged(judges: Judges, batch: Sequence[tuple[int, Event]]) -> Iterator[Scored | Failure]:
-    results = judge_in_isolation(judges, [event for _, event in batch])
-    for (number, event), result in zip(batch, results, strict=True):
-        yield result if isinstance(result, Failure) else Scored(number, event, result)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from monitor.config import Settings
 from monitor.events.event import Event, Rejection
-from monitor.events.guessing import guess_fields
+from monitor.events.fields import guess_fields
 from monitor.pipeline.preview import readings
 from monitor.sources.whole_file import file_records
 from monitor.terminal import progress_bar

@@ -1,10 +1,11 @@
 """The events on which people differ, and how far they agree."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -34,24 +35,10 @@ class Dispute:
     outcome: int | None  # None for a tie that nobody has settled.
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
-    first: str
-    second: str
-    agreements: dict[str, Agreement]  # By dimension.
-
-
-@dataclass(frozen=True, slots=True)
-class Annotator:
-    name: str
-    shared: int  # Their labels that someone else gave too.
-    differs: float  # The share of the others' labels, on the same event and dimension, that are not theirs.
-
-
 class Ballots:
     """The votes of one app that have two labels or more."""
 
-    def __init__(self, db: Database, app: str, dimensions: Sequence[str]) -> None:
+    def __init__(self, db: Database, app: str, dimensions: Collection[str]) -> None:
         self._db = db
         self._votes = {
             name: [vote for vote in labels.votes(db, app, name) if len(vote.ballots) > 1]
@@ -62,7 +49,7 @@ class Ballots:
     def agreements(self) -> dict[str, Agreement | None]:
         return {name: agreement(rows) for name, rows in self._rows.items()}
 
-    def pairs(self) -> list[Pair]:
+    def pairs(self) -> list[dict[str, Any]]:
         shared: defaultdict[tuple[str, str], defaultdict[str, list[Mapping[str, int]]]]
         shared = defaultdict(lambda: defaultdict(list))
         for dimension, rows in self._rows.items():
@@ -70,20 +57,18 @@ class Ballots:
                 for first, second in combinations(sorted(row), 2):
                     shared[first, second][dimension].append({first: row[first], second: row[second]})
         return [
-            Pair(
-                *people, {name: found for name, rows in shared[people].items() if (found := agreement(rows))}
-            )
-            for people in sorted(shared)
+            {"first": first, "second": second, "agreements": {n: agreement(rows) for n, rows in own.items()}}
+            for (first, second), own in sorted(shared.items())
         ]
 
-    def annotators(self) -> list[Annotator]:
-        """Whoever differs most from the rest comes first."""
+    def annotators(self) -> list[dict[str, Any]]:
+        """Each one's labels that others gave too, and the share of those that differ, the highest first."""
         gaps = defaultdict(list)
         for row in (row for rows in self._rows.values() for row in rows):
             for name, value in row.items():
                 gaps[name].append(fmean(value != theirs for other, theirs in row.items() if other != name))
-        found = (Annotator(name, len(each), fmean(each)) for name, each in gaps.items())
-        return sorted(found, key=lambda each: (-each.differs, each.name))
+        ranked = sorted(gaps, key=lambda name: (-fmean(gaps[name]), name))
+        return [{"name": name, "shared": len(gaps[name]), "differs": fmean(gaps[name])} for name in ranked]
 
     def disputed(self) -> dict[int, dict[str, Vote]]:
         """The split votes by drawn event and dimension: open ties first, and otherwise the newest."""

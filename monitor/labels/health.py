@@ -8,7 +8,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from monitor.config import Settings, seconds
-from monitor.labels.dimensions import dimensions
+from monitor.events.labels import definitions
 from monitor.stats.agreement import Agreement, agreement
 from monitor.stats.rates import effective_rows, normal_quantile
 from monitor.store import events as stored_events
@@ -51,7 +51,7 @@ def label_health(
     start = end - seconds(settings.analysis.longest_window)
     found = tuple(
         _dimension(dimension, labels.votes(db, app, dimension), start, settings, width)
-        for dimension in dimensions(settings=settings)
+        for dimension in definitions(settings)
     )
     return LabelHealth(
         app=app,

@@ -24,7 +24,10 @@ def parse_labels(
     """
     event_id, app = None, default_app
     try:
-        fields = _decoded(message)
+        if len(message) > _LONGEST_MESSAGE:
+            raise BadRecordError(f"the message is larger than {_LONGEST_MESSAGE:,} bytes")
+        if not isinstance(fields := unpacked(load_json(message)), Mapping):
+            raise BadRecordError(f"the message is {kind_of(fields)}, not an object")
         app = read_id(field_of(fields, "app"), "app", MAX_LABEL_LENGTH) or default_app
         event_id = read_id(field_of(fields, "id", "event_id"))
         if event_id is None:
@@ -38,15 +41,6 @@ def parse_labels(
     except BadRecordError as error:
         return Rejection(str(error), event_id, app)
     return found
-
-
-def _decoded(message: bytes) -> Mapping[str, Any]:
-    if len(message) > _LONGEST_MESSAGE:
-        raise BadRecordError(f"the message is larger than {_LONGEST_MESSAGE:,} bytes")
-    fields = unpacked(load_json(message))
-    if not isinstance(fields, Mapping):
-        raise BadRecordError(f"the message is {kind_of(fields)}, not an object")
-    return fields
 
 
 def labels_in(

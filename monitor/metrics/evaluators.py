@@ -46,7 +46,7 @@ class EvaluatorMetrics:
         self._calls.inc(usage.calls)
         self._input.inc(usage.input_tokens)
         self._output.inc(usage.output_tokens)
-        self._cost.inc(usage.cost(self._settings.input_price, self._settings.output_price))
+        self._cost.inc(usage.cost(self._settings))
 
     def observe(self, assessment: Assessment) -> None:
         self._assessments.labels(assessment.evaluator, outcome(assessment)).inc()

@@ -55,10 +55,6 @@ class Admitted:
     unjudged: int = 0  # The number of events that no worker has dealt with.
 
 
-def _score_all(strata: Sequence[Hashable]) -> list[float]:
-    return [1.0] * len(strata)
-
-
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -88,7 +84,7 @@ class Admission:
         db: Database,
         chunk: Chunk,
         *,
-        sampler: Sampler = _score_all,
+        sampler: Sampler = lambda strata: [1.0] * len(strata),
         before_commit: Callable[[], object] = lambda: None,
     ) -> Admitted:
         """Stores a chunk with its positions, so that a crash loses no record and counts none twice."""

@@ -29,7 +29,6 @@ from monitor.store import judges, scores, state
 from monitor.store.intake import counts, queue
 from monitor.store.judges import Term
 from monitor.store.scores import Judged
-from monitor.times import clock
 
 # Workers report progress every two seconds, so a partition silent for this long has lost its worker.
 _SILENCE_SECONDS = 10
@@ -163,8 +162,6 @@ def check_worker_versions(
                 source=source,
                 configured=source,
                 reason="the workers' judge",
-                started_at=clock.now(),
-                settled_seq=0,
             )
             judges.begin_term(db, term)
     if unmatched := [(seq, app) for seq, app, versions in scored if not versions.items() <= active.items()]:

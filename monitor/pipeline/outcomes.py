@@ -13,7 +13,8 @@ from monitor.judges.judgement import FROM_RECORDS, given_scores
 from monitor.labels.draw import LabelSampler
 from monitor.pipeline.isolation import Failure
 from monitor.store import retention, scores
-from monitor.store.intake import counts, queue, rejects
+from monitor.store.intake import counts, rejects
+from monitor.store.labels import Kind
 from monitor.store.scores import Judged
 from monitor.times import clock
 
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 class Outcome(NamedTuple):
     seq: int
-    kind: queue.Kind
+    kind: Kind
     event: Event
     result: Judged | Failure
     position: str = "the queue"  # Where `rejects list` says that a failed event came from.

@@ -1,4 +1,4 @@
-"""Checks that depend on earlier events: the limit on apps, and timestamps from the future."""
+"""Checks that depend on earlier events: the places under `source.max_apps`, and times in the future."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from sqlite_utils import Database
 
+from monitor.analysis.alerts import end_by_decision
+from monitor.config.alert_types import ALERT_TYPES
 from monitor.config.daemon import SourceSettings
 from monitor.events.event import DEFAULT_APP, Event, Rejection
-from monitor.pipeline.app_places import make_room, place_holders
 from monitor.sources.source import Record
 from monitor.store import state
+from monitor.store.analysis import alerts
 from monitor.store.intake import apps, counts
 
 Entry = tuple[Record, Event | Rejection]
@@ -37,7 +39,7 @@ def within_app_limit(
             parsed = Rejection(f"its app would be one more than source.max_apps ({limit})", parsed.id)
         known.add(parsed.app)
         checked.append((record, parsed))
-    make_room(db, holders, limit)
+    _make_room(db, holders, limit)
     apps.note_refusals(db, refused, holders, now)
     return checked
 
@@ -64,3 +66,22 @@ def without_future_times(db: Database, entries: Sequence[Entry], now: float) -> 
         state.put(db, apps.newest_time_key(app), clock)
     counts.add(db, from_the_future)
     return checked
+
+
+def place_holders(db: Database) -> set[str]:
+    """An app holds a place for as long as it has events."""
+    return apps.with_events(db, counts.by_app(db))
+
+
+def _make_room(db: Database, holders: set[str], limit: int) -> None:
+    """Retires apps without events until no more than `limit` have results, and so metrics."""
+    paging = {row.app for row in alerts.firing(db) if ALERT_TYPES[row.name].critical}
+    known = counts.by_app(db).keys() | holders
+    for app in sorted(known - holders - paging - {DEFAULT_APP})[: max(0, len(known) - limit)]:
+        end_by_decision(db, alerts.firing(db, app))
+        apps.retire(db, app)
+
+
+def remove_app(db: Database, app: str) -> int:
+    """Returns how many events it had."""
+    return apps.remove(db, app, end_alerts=lambda: end_by_decision(db, alerts.firing(db, app)))

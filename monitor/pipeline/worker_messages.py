@@ -37,10 +37,6 @@ class _Report(Struct, tag_field="kind"):
     timestamp: float | None
     app: str
 
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.stream, self.offset, self.timestamp, self.app)
-
 
 class Scored(_Report, tag="scored"):
     event: Event

@@ -20,7 +20,7 @@ from monitor.store import judges, scores, texts, verdicts
 from monitor.store.analysis import baselines, rollups
 from monitor.store.database import transaction
 from monitor.terminal import in_batches
-from monitor.times import clock, floor_to
+from monitor.times import floor_to
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +135,6 @@ def activate(
         source=candidate.source,
         configured=getattr(settings.judges, dimension),
         reason=reason,
-        started_at=clock.now(),
         settled_seq=settled,
     )
     with transaction(db):
@@ -180,16 +179,16 @@ def _history(db: Database, settings: Settings) -> tuple[Chances, set[int]]:
         if baseline := baselines.current(db, app):
             spans["baseline"] = (baseline.start, baseline.end)
         for name, span in spans.items():
-            period = judges.traffic_between(db, app, *span)
+            stored, expired = judges.traffic_between(db, app, *span)
             # Where retention left a sample, each of its events stands for several.
-            represented = sum(1 / kept for kept in period.kept.values())
-            for seq, kept in period.kept.items():
+            represented = sum(1 / kept for kept in stored.values())
+            for seq, kept in stored.items():
                 chances[seq] = max(min(kept, size / represented), chances.get(seq, 0))
-            if period.expired and represented == len(period.kept):
-                log.warning("%s: the text of %d events of the %s has expired", app, period.expired, name)
+            if expired and represented == len(stored):
+                log.warning("%s: the text of %d events of the %s has expired", app, expired, name)
             if name == "baseline":
-                of_baselines.update(period.kept)
-                if not period.kept:
+                of_baselines.update(stored)
+                if not stored:
                     log.warning("%s: no text of the baseline is left, so a new one forms", app)
     labelled = judges.labelled(db)
     if expired := len(labelled) - len(texts.still_stored(db, labelled)):

@@ -14,7 +14,7 @@ from monitor.config import Settings
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS
-from monitor.labels.dimensions import dimensions
+from monitor.events.labels import definitions
 from monitor.stats import tally
 from monitor.stats.comparison import (
     Arm,
@@ -80,7 +80,7 @@ def compare_variants(
     versions = scores.active_versions(db)
     rates = {name: found[name].refusal_rate for name in (a, b)}
     compared, spans = [], []
-    for dimension in dimensions(settings=settings):
+    for dimension in definitions(settings):
         book = load_book(
             db, settings.analysis, app, dimension, versions.get(dimension, ""), [(start, math.inf)]
         )

@@ -17,9 +17,9 @@ from monitor.config import Settings, seconds
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, DEFAULT_APP
-from monitor.labels.dimensions import dimensions
 from monitor.stats.rates import RateEstimate, normal_quantile
 from monitor.store import events, labels
+from monitor.store.scores import dimensions
 from monitor.times import iso
 
 Cause = Literal["regressed", "refusals", "bottom_decile", "stale", "missing", "inconclusive", "strict"]
@@ -145,15 +145,9 @@ def verdict(
     baseline = normal if target is None else RateEstimate(target, target, target)
     floor = settings.floor(app, dimension) if criteria.floor is None else criteria.floor
     failures, notes, worst = list(found), [], None
-    if (
-        estimate
-        and floor is not None
-        and estimate.bottom_decile is not None
-        and estimate.bottom_decile < floor
-    ):
-        message = (
-            f"a tenth of the scores are {estimate.bottom_decile:g} or less, under the floor of {floor:g}"
-        )
+    decile = estimate.bottom_decile if estimate else None
+    if decile is not None and floor is not None and decile < floor:
+        message = f"a tenth of the scores are {decile:g} or less, under the floor of {floor:g}"
         failures.append(Failure("bottom_decile", message))
     if not estimate or estimate.basis == "none":
         failures.append(Failure("missing", describe(estimate) if estimate else "No event has a score."))

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from monitor.errors import InputError, as_input_error
-from monitor.sources import rotation
 from monitor.sources.source import POLL_SECONDS, Chunk, Positions, Record, Source
-from monitor.sources.tail import Place, Tail, place_at_end
+from monitor.sources.tail import Place, Tail, find_file, is_at, log_files, place_at_end, successors
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +74,7 @@ class FileSource(Source):
         records = self._read_rotated(limit)
         records += current.read(max(0, limit - len(records)))
         modified = current.modified_ns
-        if rotation.is_at(self._path, current.place.inode):
+        if is_at(self._path, current.place.inode):
             self._modified = modified
             del self._places[: -_ROTATED_FILES_REMEMBERED - 1]
         else:  # A second writer may change it after the files that followed it.
@@ -118,7 +117,7 @@ class FileSource(Source):
             self._current.close()
             self._current = None
         place = self._places[-1]
-        if found := rotation.find(self._path, place.inode, place.offset, place.fingerprint):
+        if found := find_file(self._path, place.inode, place.offset, place.fingerprint):
             self._current = Tail(found, place, self._path, self._stream)
             self._reopen_rotated()
         elif following := self._successor(None):
@@ -129,7 +128,7 @@ class FileSource(Source):
 
     def _restore(self) -> None:
         """Takes up the log's stored position, and the furthest place in each file under whatever path."""
-        files = rotation.log_files(self._path)
+        files = log_files(self._path)
         stored = {stream: _places_in(position) for stream, position in self._stored.items()}
         every = sorted((place for places in stored.values() for place in places), key=lambda p: p.offset)
         furthest = {place.generation: place for place in every}
@@ -156,7 +155,7 @@ class FileSource(Source):
         return []
 
     def _successor(self, inode: int | None) -> Path | None:
-        for file in rotation.successors(self._path, inode, self._modified):
+        for file in successors(self._path, inode, self._modified):
             if file == self._path or not any(place.is_in(file) for place in self._places):
                 return file
         return None
@@ -178,7 +177,7 @@ class FileSource(Source):
         for tail in [tail for tail in self._rotated if tail.place.inode == current.inode]:
             tail.close()
             del self._rotated[tail]
-        files, self._places = rotation.log_files(self._path), [current]
+        files, self._places = log_files(self._path), [current]
         for place in rotated:
             if not any(tail.place is place for tail in self._rotated):
                 file = next((file for file in files if place.is_in(file)), None)

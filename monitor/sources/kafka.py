@@ -22,7 +22,7 @@ from monitor.sources.kafka_client import (
     LastKafkaWarning,
     client_options,
     close_consumer,
-    read_only_consumer,
+    new_consumer,
 )
 from monitor.sources.kafka_offsets import Offset, record_id, record_position, starting_offsets, stream_name
 from monitor.sources.kafka_topics import Topics, describe, existing, outage
@@ -94,7 +94,7 @@ class KafkaSource(Source):
 
     async def _connect(self) -> Chunk:
         self._last_warning.message = ""
-        self._consumer = consumer = read_only_consumer(self._options)
+        self._consumer = consumer = new_consumer(self._options)
         await consumer.start()
         topics = await existing(consumer._client, self._since)
         if not topics.readable:

@@ -64,15 +64,11 @@ def client_options(address: KafkaAddress, settings: KafkaSettings) -> dict[str, 
     return options
 
 
-def read_only_consumer(options: dict[str, Any], group: str | None = None) -> AIOKafkaConsumer:
-    """Makes a consumer that joins no group, does not auto-commit and creates no topic."""
+def new_consumer(options: dict[str, Any], group: str | None = None) -> AIOKafkaConsumer:
+    """One that skips aborted transactions, commits only when told to and creates no topic."""
+    usual = {"auto_offset_reset": "none", "request_timeout_ms": REQUEST_SECONDS * 1000}
     consumer = AIOKafkaConsumer(
-        **options,
-        group_id=group,
-        enable_auto_commit=False,
-        auto_offset_reset="none",
-        isolation_level="read_committed",
-        request_timeout_ms=REQUEST_SECONDS * 1000,
+        **usual | options, group_id=group, enable_auto_commit=False, isolation_level="read_committed"
     )
     create_no_topics(consumer._client)
     return consumer

@@ -1,15 +1,19 @@
-"""One open file of a log, read line by line from a stored place."""
+"""One open file of a log, read line by line from a stored place, and finding it after a rotation."""
 
 import math
 import os
+import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from pathlib import Path
 from typing import BinaryIO
 
-from monitor.sources import rotation
 from monitor.sources.lines import READ_BYTES, Line, LineBuffer
 from monitor.sources.source import CHUNK_BYTES, Record
+
+_FINGERPRINT_BYTES = 1024
 
 
 @dataclass(slots=True, kw_only=True)
@@ -28,7 +32,7 @@ class Place:
             if path.stat().st_ino != self.inode:
                 return False
             with path.open("rb") as file:
-                return rotation.fingerprint(file, self.offset) == self.fingerprint
+                return fingerprint(file, self.offset) == self.fingerprint
         except FileNotFoundError:
             return False
 
@@ -45,7 +49,7 @@ class Tail:
         self._buffer = LineBuffer(str(name), place.line)
         status = os.fstat(file.fileno())
         self._size = status.st_size
-        place.inode, place.fingerprint = status.st_ino, rotation.fingerprint(file, place.offset)
+        place.inode, place.fingerprint = status.st_ino, fingerprint(file, place.offset)
         file.seek(place.offset)
 
     def close(self) -> None:
@@ -54,7 +58,7 @@ class Tail:
     @property
     def intact(self) -> bool:
         """False once the file was truncated or overwritten."""
-        return rotation.fingerprint(self._file, self.place.offset) == self.place.fingerprint
+        return fingerprint(self._file, self.place.offset) == self.place.fingerprint
 
     @property
     def modified_ns(self) -> int:
@@ -76,7 +80,7 @@ class Tail:
             place.offset += line.size
             place.line = lines[0].number if lines else self._buffer.next_number
             place.reported_size = 0
-        place.fingerprint = rotation.fingerprint(self._file, place.offset)
+        place.fingerprint = fingerprint(self._file, place.offset)
         self.drained = at_end and not lines
         return records
 
@@ -116,3 +120,59 @@ def place_at_end(path: Path) -> Place:
                 place.offset = file.tell() - len(block) + block.rindex(b"\n") + 1
                 place.line += block.count(b"\n")
     return place
+
+
+def fingerprint(file: BinaryIO, offset: int) -> str:
+    """Hashes the file's first bytes and the last bytes before `offset`."""
+    size = min(offset, _FINGERPRINT_BYTES)
+    ends = os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, offset - size)
+    return blake2b(ends, digest_size=8).hexdigest()
+
+
+def find_file(path: Path, inode: int, offset: int, expected: str) -> BinaryIO | None:
+    """The file that was read up to `offset`: under its own name, renamed, or as a copy."""
+    same_inode_first = sorted(log_files(path).items(), key=lambda member: member[1].st_ino != inode)
+    for candidate, status in same_inode_first:
+        if not offset and status.st_ino != inode:
+            break  # At offset 0 every file has the same fingerprint.
+        with suppress(OSError):
+            file = candidate.open("rb")
+            if fingerprint(file, offset) == expected:
+                return file
+            file.close()
+    return None
+
+
+def is_at(path: Path, inode: int) -> bool:
+    try:
+        return path.stat().st_ino == inode
+    except FileNotFoundError:
+        return False
+
+
+def successors(path: Path, inode: int | None, modified: int) -> list[Path]:
+    """The files that a writer has begun since this one, in order. `modified` is in nanoseconds."""
+    if inode is not None and is_at(path, inode):
+        return []
+    later = [
+        (member == path, status.st_mtime_ns, member)
+        for member, status in log_files(path).items()
+        if status.st_size and status.st_ino != inode and (member == path or status.st_mtime_ns > modified)
+    ]
+    return [member for _, _, member in sorted(later)]
+
+
+def log_files(path: Path) -> dict[Path, os.stat_result]:
+    """Lists a log and its rotated files, such as NAME.1, NAME-20260101 and NAME.old.
+
+    Those of a symbolic link may lie beside it or beside its target."""
+    members = [path]
+    for each in {path.parent.resolve() / path.name, path.resolve()}:
+        rotated = re.compile(re.escape(each.name) + r"[-._](?:\d[-._\dT]*|old)")
+        with suppress(OSError):
+            members += [other for other in each.parent.iterdir() if rotated.fullmatch(other.name)]
+    files = {}
+    for member in members:
+        with suppress(OSError):
+            files[member] = member.stat()
+    return files

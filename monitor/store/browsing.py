@@ -35,16 +35,6 @@ class Facts:
     cost: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class GivenLabel:
-    dimension: str
-    value: int
-    annotator: str
-    picked: bool
-    by_model: bool
-    settles: bool
-
-
 def latest_seqs(db: Database, app: str, period: tuple[float, float], limit: int) -> list[int]:
     """Returns the rows of the period's traffic, newest first. Only the index is read."""
     rows = db.execute(
@@ -115,10 +105,10 @@ def embedded_alike(db: Database, seqs: Sequence[int]) -> list[int]:
     return [seq for seq, version in rows if version == rows[-1][1]]
 
 
-def labels_on(db: Database, app: str, event_id: str) -> list[GivenLabel]:
-    rows = db.execute(
+def labels_on(db: Database, app: str, event_id: str) -> list[dict[str, Any]]:
+    rows = db.query(
         "SELECT dimension, value, annotator, picked, by_model, settles FROM current_labels "
         "WHERE (app, event_id, kind) = (?, ?, 'traffic') ORDER BY id",
         [app, event_id],
     )
-    return [GivenLabel(dimension, value, name, *map(bool, marks)) for dimension, value, name, *marks in rows]
+    return [row | {mark: bool(row[mark]) for mark in ("picked", "by_model", "settles")} for row in rows]

@@ -1,21 +1,24 @@
 """The database file: opening, migrating, locking and copying it, with transactions and bulk inserts."""
 
+import asyncio
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic_core import to_json
 from sqlite_utils import Database
 
-from monitor.errors import InputError
-from monitor.events.retrieved import document_names
+from monitor.errors import InputError, as_input_error
+from monitor.events.event import document_names
 from monitor.private_files import OWNER_ONLY, create_private
 from monitor.store.damage import damage_report, describe_damage
 
@@ -27,6 +30,8 @@ _BUSY_TIMEOUT_SECONDS = 30
 _CACHE_KIBIBYTES = 16 << 10  # Holds the largest write, so that none of its pages is written twice.
 _LARGEST_IDLE_LOG = 64 << 20
 _ROWS_AT_ONCE = (256, 16, 1)  # Few sizes, so that each INSERT statement is compiled once.
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def require_sqlite() -> None:
@@ -77,6 +82,28 @@ def open_database(
             raise InputError(report) from None
         raise
     return db
+
+
+class StoreThread:
+    """A connection on a thread of its own, so that SQLite never blocks the event loop. Calls run in order."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.db = open_database(path)
+        self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix=name)
+
+    async def run(
+        self,
+        function: Callable[Concatenate[Database, Arguments], Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        call = partial(function, self.db, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self._executor, call)
+
+    def close(self) -> None:
+        self._executor.shutdown()
+        self.db.close()
 
 
 def require_intact(db: Database, path: Path) -> None:
@@ -140,18 +167,15 @@ def back_up(db: Database, destination: Path) -> None:
         raise InputError(f"{destination} exists already: name a new file")
     if not destination.absolute().parent.is_dir():
         raise InputError(f"cannot write {destination}: its folder does not exist")
-    partial = destination.with_name(f"{destination.name}.{os.getpid()}.partial")
-    try:
+    unfinished = destination.with_name(f"{destination.name}.{os.getpid()}.partial")
+    with as_input_error(f"cannot write {destination}"), ExitStack() as cleanup:
+        cleanup.callback(unfinished.unlink, missing_ok=True)
         # One read transaction, so the daemon's writes neither wait for it nor restart it.
-        create_private(partial)
-        db.execute("VACUUM INTO ?", [str(partial)])
-        with partial.open("rb") as copy:
+        create_private(unfinished)
+        db.execute("VACUUM INTO ?", [str(unfinished)])
+        with unfinished.open("rb") as copy:
             os.fsync(copy.fileno())
-        partial.rename(destination)
-    except OSError as error:
-        raise InputError(f"cannot write {destination}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+        unfinished.rename(destination)
 
 
 def insert(db: Database, statement: str, rows: Sequence[Sequence[object]]) -> list[Any]:

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, field
 
 from sqlite_utils import Database
 
 from monitor.store import scores, texts
+from monitor.times import clock
 
 _LABELLED = """
 SELECT seq FROM events WHERE kind = 'gold'
@@ -26,8 +27,8 @@ class Term:
     source: str
     configured: str
     reason: str
-    started_at: float
-    settled_seq: int
+    started_at: float = field(default_factory=lambda: clock.now())
+    settled_seq: int = 0
     id: int | None = None
 
 
@@ -46,12 +47,6 @@ class Progress:
         count = f"{self.done:,} of {self.total:,} stored events" if self.total else "no stored events yet"
         alerts = "Its alerts are armed" if self.baselines_done else "Its alerts wait for the baseline"
         return f"The new judge has rescored {count}. {alerts}, and its estimates stand still until the end."
-
-
-@dataclass(frozen=True, slots=True)
-class Period:
-    kept: dict[int, float]  # Scored traffic that has its text, and the probability that retention left it.
-    expired: int
 
 
 def terms(db: Database, dimension: str) -> list[Term]:
@@ -92,14 +87,15 @@ def end_rescoring(db: Database, dimension: str) -> None:
     db.execute("DELETE FROM rescorings WHERE dimension = ?", [dimension])
 
 
-def traffic_between(db: Database, app: str, start: float, end: float) -> Period:
+def traffic_between(db: Database, app: str, start: float, end: float) -> tuple[dict[int, float], int]:
+    """Scored events that have their text, each with its chance of being kept, and how many lack it."""
     where = "AND app = ? AND timestamp BETWEEN ? AND ?"
     sampled = "coalesce((SELECT probability FROM text_samples AS s WHERE s.seq = events.seq), 1)"
     rows = db.execute(
         f"SELECT seq, texts.seq IS NOT NULL, {sampled} {_TRAFFIC} {where}", [app, start, end]
     ).fetchall()
     kept = {seq: probability for seq, has_text, probability in rows if has_text}
-    return Period(kept, len(rows) - len(kept))
+    return kept, len(rows) - len(kept)
 
 
 def unscored_traffic(db: Database, dimension: str, version: str, after: int, up_to: int) -> list[int]:

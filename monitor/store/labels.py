@@ -39,8 +39,6 @@ class Vote:
     settled_by: str | None  # Who gave the ruling that is in force.
     timestamp: float  # The event's time.
     labelled_at: float  # When its first label arrived, by the wall clock.
-    variant: str | None
-    conversation_id: str | None
     query_hash: int
     reference: bool  # Reference gold, rather than traffic drawn at random.
     probability: float  # That a scored event was drawn for labelling; 1 for reference gold.
@@ -50,7 +48,7 @@ class Vote:
 
 
 _VOTES = """
-SELECT e.seq, e.id AS event_id, e.timestamp, e.variant, e.conversation_id, e.query_hash,
+SELECT e.seq, e.id AS event_id, e.timestamp, e.query_hash,
        {probability} AS probability, e.probability AS scored_probability, s.score,
        EXISTS (SELECT 1 FROM trained_on AS t
                WHERE (t.seq, t.dimension, t.judge_version) = (s.seq, s.dimension, s.judge_version)
@@ -229,30 +227,22 @@ def latest_labels(
     return [Label(annotator=annotator, settles=bool(row.pop("settles")), **row) for row in rows]
 
 
-@dataclass(frozen=True, slots=True)
-class Unused:
-    """Labels that enter no estimate."""
-
-    by_model: int
-    not_drawn: int
-    without_event: int
-
-
-def unused_labels(db: Database, app: str) -> Unused:
-    row = db.execute(
+def unused_labels(db: Database, app: str) -> dict[str, int]:
+    """Counts the labels that enter no estimate, by why."""
+    (counts,) = db.query(
         """
-        SELECT count(*) FILTER (WHERE by_model),
+        SELECT count(*) FILTER (WHERE by_model) AS by_model,
                count(*) FILTER (WHERE NOT by_model AND e.seq IS NOT NULL
-                                  AND (picked OR l.kind = 'traffic' AND r.seq IS NULL)),
-               count(*) FILTER (WHERE NOT by_model AND e.seq IS NULL)
+                                  AND (picked OR l.kind = 'traffic' AND r.seq IS NULL)) AS not_drawn,
+               count(*) FILTER (WHERE NOT by_model AND e.seq IS NULL) AS without_event
         FROM current_labels AS l
         LEFT JOIN events AS e ON (e.app, e.id, e.kind) = (l.app, l.event_id, l.kind)
         LEFT JOIN label_requests AS r ON r.seq = e.seq
         WHERE l.app = ?
         """,
         [app],
-    ).fetchone()
-    return Unused(*row)
+    )
+    return counts
 
 
 def known_apps(db: Database) -> list[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlite_utils import Database
 
+from monitor.events.event import DIMENSIONS
 from monitor.judges.judgement import FROM_RECORDS, Judgement, Score
 from monitor.store import database
 
@@ -56,6 +57,11 @@ def _save_scores(
 def active_versions(db: Database) -> dict[str, str]:
     """Dimension to the version of the judge whose scores enter estimates."""
     return dict(db.execute("SELECT dimension, judge_version FROM active_judges"))
+
+
+def dimensions(db: Database, own: Collection[str] = ()) -> tuple[str, ...]:
+    """The built-in dimensions, then the user's own, then any other that has a judge."""
+    return tuple(dict.fromkeys([*DIMENSIONS, *own, *active_versions(db)]))
 
 
 def activate(db: Database, versions: Mapping[str, str], now: float) -> None:

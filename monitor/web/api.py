@@ -28,7 +28,6 @@ from monitor.web.bodies import read_body, read_object, split_records
 from monitor.web.labelling.disagreements import DisagreementParameters, disagreements
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import answers, findings, incidents
-from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.labelling import QueueParameters, draw_enough, queue
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, PersonParameters, read_parameters
@@ -66,8 +65,8 @@ def _with_trend(report: incidents.IncidentDetails) -> dict[str, Any]:
 _view("GET /v1/overview", "read", overview, OverviewParameters)
 _view("GET /v1/incidents", "read", incidents.latest_incidents, shape=lambda found: {"incidents": found})
 _view("GET /v1/incident", "read", incidents.incident_report, incidents.IncidentParameters, _with_trend)
-_view("GET /v1/answers", "read", answers.worst_answers, answers.AnswersParameters)
-_view("GET /v1/documents", "read", documents, DocumentsParameters)
+_view("GET /v1/answers", "read", answers.worst_answers, answers.AnswersParameters, record_json)
+_view("GET /v1/documents", "read", findings.documents, findings.DocumentsParameters)
 _view("GET /v1/event", "read", answers.one_event, answers.EventParameters)
 _view("GET /v1/drift", "read", findings.drift, shape=drift_json)
 _view("GET /v1/evaluators", "read", findings.opinions, PersonParameters)
@@ -103,7 +102,7 @@ async def post_labels(request: web.Request) -> web.Response:
 async def undo_labels(request: web.Request) -> web.Response:
     asked = await _asked(request, QueueParameters)
     backend, annotator = request.app[BACKEND], annotator_name(request[CALLER], asked.annotator)
-    undone = await backend.store.run(undo_last, backend.settings, annotator)
+    undone = await backend.store.run(undo_last, backend.settings, annotator, app=asked.app or None)
     rows = [{"app": e.app, "id": e.event_id, "dimension": e.dimension, "value": e.value} for e in undone]
     return await _json({"undone": rows})
 
@@ -115,9 +114,8 @@ async def get_status(request: web.Request) -> web.Response:
 
 @routes.get("/v1/alert", "read")
 async def get_alert(request: web.Request) -> web.Response:
-    _, report = await run_view(
-        request, incidents.alert_report, await _asked(request, incidents.AlertParameters)
-    )
+    asked = await _asked(request, incidents.AlertParameters)
+    _, report = await run_view(request, incidents.alert_report, asked)
     pipeline = await _pipeline(request) if report.about_pipeline else None
     return await _json(_with_trend(report) | {"pipeline": pipeline})
 

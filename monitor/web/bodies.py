@@ -69,12 +69,7 @@ def split_records(body: bytes) -> list[bytes]:
 
 
 def read_object(body: bytes) -> Mapping[str, Any]:
-    try:
-        value = load_json(body) if body.strip() else {}
-    except TooLargeError:
-        raise
-    except BadRecordError as error:
-        raise InputError(f"the body is {error}") from None
+    value = load_json(body) if body.strip() else {}
     if not isinstance(value, dict):
         raise InputError(f"the body is {kind_of(value)}, not an object")
     return value

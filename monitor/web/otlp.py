@@ -9,7 +9,6 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
 from monitor.errors import InputError
 from monitor.events.otel.otlp import Span, json_spans, protobuf_spans
-from monitor.events.values import BadRecordError, TooLargeError
 from monitor.web.auth.access import RefusalError
 from monitor.web.bodies import read_body, read_object
 from monitor.web.routes import BACKEND, Routes
@@ -41,15 +40,8 @@ async def post_traces(request: web.Request) -> web.Response:
 def _spans_in(body: bytes, content_type: str) -> list[Span]:
     if content_type == _PROTOBUF:
         spans = protobuf_spans(body) if body else []
-    elif message := read_object(body):
-        try:
-            spans = json_spans(message)
-        except TooLargeError:
-            raise
-        except BadRecordError:
-            spans = None
     else:
-        spans = []
+        spans = json_spans(message) if (message := read_object(body)) else []
     if spans is None:
         raise InputError(f"the body is not an OTLP trace request in {content_type}: events go to /v1/events")
     return spans

@@ -12,14 +12,13 @@ from aiohttp import web
 from sqlite_utils import Database
 
 from monitor.pipeline.retry_rejects import Retry
-from monitor.web.auth.access import CALLER, require
+from monitor.web.auth.access import CALLER, RefusalError, require
 from monitor.web.bodies import read_form
 from monitor.web.labelling.naming import Visit, named_view
 from monitor.web.rendering import link, page, redirect
 from monitor.web.routes import BACKEND, Routes
 from monitor.web.views import findings
 from monitor.web.views.answers import AnswersParameters, EventParameters, one_event, worst_answers
-from monitor.web.views.documents import DocumentsParameters, documents
 from monitor.web.views.incidents import AlertParameters, IncidentParameters, alert_report, incident_report
 from monitor.web.views.overview import OverviewParameters, overview
 from monitor.web.views.parameters import Asked, Parameters, Text, read_parameters
@@ -54,7 +53,7 @@ def _view(path: str, view: Callable[..., Any], kind: type[Parameters] = Paramete
 
 _view("/answers", worst_answers, AnswersParameters)
 _view("/event", one_event, EventParameters)
-_view("/documents", documents, DocumentsParameters)
+_view("/documents", findings.documents, findings.DocumentsParameters)
 _view("/drift", findings.drift)
 _view("/evaluators", findings.opinions)
 _view("/baseline", findings.baseline_versions)
@@ -115,7 +114,7 @@ def set_baseline(db: Database, scope: Scope, visit: Visit) -> str:
 def accept_baseline(db: Database, scope: Scope, visit: Visit) -> str:
     try:
         findings.accept_new_normal(db, scope, visit.asked(findings.AcceptParameters))
-    except findings.BaselineReplacedError:
+    except RefusalError:  # Someone has replaced the baseline meanwhile.
         return link("/baseline/accept", app=scope.app, outdated=1)
     return link("/baseline", app=scope.app)
 

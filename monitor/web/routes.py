@@ -11,7 +11,7 @@ from monitor.config import Settings
 from monitor.errors import MonitorError
 from monitor.metrics.status import LiveStatus
 from monitor.pipeline.admission import Receipt
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread
 from monitor.web.auth.tokens import Role
 
 

@@ -14,7 +14,7 @@ from mode.threads import WorkerThread
 
 from monitor.config import seconds
 from monitor.config.daemon import WorkerSettings
-from monitor.sources.kafka_client import create_no_topics
+from monitor.sources.kafka_client import new_consumer
 from monitor.sources.kafka_topics import describe
 
 Result = TypeVar("Result")
@@ -43,20 +43,16 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
         """Faust's default consumer would read aborted transactions, and let the broker create topics."""
         session_ms = int(seconds(self.app.worker.session_timeout) * 1000)
-        consumer = AIOKafkaConsumer(
-            **self.app.client_options | {"metadata_max_age_ms": _METADATA_SECONDS * 1000},
-            group_id=self.app.worker.group,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-            max_poll_records=LARGEST_TAKE,
-            max_poll_interval_ms=2**31 - 1,  # The watchdog can tell slow from stuck.
-            session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(3000, session_ms // 4),
-            request_timeout_ms=session_ms + 10_000,
-        )
-        create_no_topics(consumer._client)
-        return consumer
+        options = {
+            "metadata_max_age_ms": _METADATA_SECONDS * 1000,
+            "auto_offset_reset": "earliest",
+            "max_poll_records": LARGEST_TAKE,
+            "max_poll_interval_ms": 2**31 - 1,  # The watchdog can tell slow from stuck.
+            "session_timeout_ms": session_ms,
+            "heartbeat_interval_ms": min(3000, session_ms // 4),
+            "request_timeout_ms": session_ms + 10_000,
+        }
+        return new_consumer(self.app.client_options | options, self.app.worker.group)
 
     async def _fetch_records(self, *args: Any, **kwargs: Any) -> Mapping[TP, list[Any]]:
         fetched = await super()._fetch_records(*args, **kwargs)

@@ -12,7 +12,7 @@ from faust import EventT, Stream, StreamT
 
 from monitor.config import Settings, seconds
 from monitor.errors import InputError, MonitorError
-from monitor.sources.kafka_client import close_consumer, read_only_consumer
+from monitor.sources.kafka_client import close_consumer, new_consumer
 from monitor.sources.kafka_offsets import Offset, starting_offsets, stream_name
 from monitor.sources.kafka_topics import Topics, describe, existing, outage
 from monitor.worker.faust_app import LARGEST_TAKE, App, Consumer, ConsumerThread
@@ -27,7 +27,7 @@ async def set_starting_offsets(
     """Commits where `since` begins, unless the group has offsets, and returns the topics' ids.
 
     Raises if a topic is missing."""
-    consumer = read_only_consumer(options, settings.worker.group)
+    consumer = new_consumer(options, settings.worker.group)
     since = since or settings.source.since
     try:
         await consumer.start()

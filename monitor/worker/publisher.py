@@ -35,7 +35,7 @@ class Publisher:
         self._source_ids = source_ids
         self._topic = settings.scores_topic
         self._control = control
-        self._producer = AIOKafkaProducer(
+        self.producer = AIOKafkaProducer(
             **options,
             acks="all",
             compression_type=None if settings.compression == "none" else settings.compression,
@@ -43,13 +43,7 @@ class Publisher:
             max_request_size=settings.max_request_bytes,
             request_timeout_ms=int(seconds(settings.publish_timeout) * 1000),
         )
-        create_no_topics(self._producer.client)
-
-    async def start(self) -> None:
-        await self._producer.start()
-
-    async def close(self) -> None:
-        await self._producer.stop()
+        create_no_topics(self.producer.client)
 
     async def publish(self, reports: Sequence[Report | Progress]) -> None:
         """Returns once every replica has all the reports. It keeps trying while the broker is down."""
@@ -70,7 +64,7 @@ class Publisher:
         source_id = self._source_ids[report.stream.rpartition("/")[0]]
         headers = [(REPORT_HEADER, VERSION), (TOPIC_ID_HEADER, source_id.encode())]
         try:
-            delivery: asyncio.Future[Any] = await self._producer.send(
+            delivery: asyncio.Future[Any] = await self.producer.send(
                 self._topic, encode(report), report.stream.encode(), headers=headers
             )
         except KafkaError as error:
@@ -94,4 +88,4 @@ class Publisher:
             rejection = Rejection(reason, report.event.id, report.event.app)
         elif isinstance(report, Unreadable):
             rejection = report.rejection
-        return Unreadable(*report.origin, rejection, b"")
+        return Unreadable(report.stream, report.offset, report.timestamp, report.app, rejection, b"")

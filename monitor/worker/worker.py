@@ -81,9 +81,9 @@ class Worker:
                 return
             self._publisher = Publisher(self._options, settings.worker, self.control, self._topic_ids)
             self._group = Group(self._options, settings, self._topic_ids)
-            stack.push_async_callback(lambda: _with_timeout(self._publisher.close()))
+            stack.push_async_callback(lambda: _with_timeout(self._publisher.producer.stop()))
             stack.push_async_callback(lambda: _with_timeout(self._group.leave()))
-            await self._publisher.start()
+            await self._publisher.producer.start()
             await self._until_stopped(
                 self._group.consume(self._handle), self._publish_progress(), self._watchdog()
             )

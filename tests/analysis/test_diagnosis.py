@@ -12,8 +12,7 @@ from monitor.analysis.diagnosis.attribution import Groups, Timeline, culprits
 from monitor.analysis.diagnosis.diagnose import diagnose
 from monitor.analysis.diagnosis.findings import with_values
 from monitor.analysis.results import Alert
-from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
-from monitor.events.retrieved import document_names
+from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE, document_names
 from tests.fakes import store_scored
 from tests.web.support import HOUR, START, SUBJECTS, bad_release, traffic
 

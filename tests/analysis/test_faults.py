@@ -13,7 +13,7 @@ from monitor.analysis.diagnosis.review import explained, review
 from monitor.analysis.engine import Engine
 from monitor.analysis.incidents import incidents_of
 from monitor.judges.judgement import Score
-from monitor.pipeline.app_places import remove_app
+from monitor.pipeline.screening import remove_app
 from monitor.store import scores
 from monitor.store.analysis import outbox
 from tests.analysis.test_baselines import COLLAPSED

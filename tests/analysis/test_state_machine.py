@@ -20,8 +20,8 @@ from dev.simulated import DAY, HOUR, MONDAY
 from monitor.config import Settings
 from monitor.config.alert_types import ALERT_TYPES
 from monitor.labels.record import record_labels
-from monitor.pipeline.app_places import remove_app
 from monitor.pipeline.retry_rejects import retry_rejects
+from monitor.pipeline.screening import remove_app
 from monitor.store import retention
 from monitor.store.analysis import outbox
 from monitor.store.forgetting import forget

@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 from dev.harness import daemon_settings, lines, record, run_once
+from dev.stack.inbox import Reply, open_inbox
 from monitor.config import Settings
 from monitor.daemon import delivery_loop
 from monitor.delivery.configured import destinations
@@ -18,7 +19,6 @@ from monitor.errors import MonitorError
 from monitor.judges.judgement import FROM_RECORDS, Claim, Score
 from monitor.store import scores, unsent_scores
 from monitor.store.forgetting import forget
-from tests.delivery.receiver import Reply, receiver
 from tests.fakes import make_event, store_scored
 
 TRACE, FAITHFUL = "0af7651916cd43dd8448eb211c80319c", "answer_faithfulness"
@@ -52,7 +52,7 @@ def attributes(log_record):
 
 def test_a_retry_sends_langfuse_the_same_ids_and_times(send):
     records = [record(number, trace_id=f"t{number}") for number in range(40)]
-    with receiver(Reply(500), usual=Reply(202, b'{"message": "Accepted"}')) as langfuse:
+    with open_inbox(Reply(500), usual=Reply(202, b'{"message": "Accepted"}')) as langfuse:
         send(
             [*records, record(98), record(99, trace_id="t99", metadata={"refusal": True})],
             langfuse=langfuse.url,
@@ -66,7 +66,7 @@ def test_a_retry_sends_langfuse_the_same_ids_and_times(send):
 
 
 def test_an_older_langfuse_is_named_and_then_gets_what_waited(send):
-    with receiver(*[Reply(400)] * 4) as langfuse:
+    with open_inbox(*[Reply(400)] * 4) as langfuse:
         with pytest.raises(MonitorError, match="langfuse_lists = false"):
             send([record(1, trace_id=TRACE)], langfuse=langfuse.url)
         send([], delivery={"langfuse_lists": False})
@@ -74,14 +74,14 @@ def test_an_older_langfuse_is_named_and_then_gets_what_waited(send):
 
 
 def test_a_score_that_an_older_langfuse_rejects_does_not_hold_up_the_next(send):
-    with receiver(Reply(400)) as langfuse:
+    with open_inbox(Reply(400)) as langfuse:
         send([record(1, trace_id=TRACE)], delivery={"langfuse_lists": False}, langfuse=langfuse.url)
     assert len(langfuse.taken) == 2
 
 
 def test_a_page_that_is_not_langfuse_loses_nothing(send, db):
     with (
-        receiver(usual=Reply(200, b"<html>Sign in")) as proxy,
+        open_inbox(usual=Reply(200, b"<html>Sign in")) as proxy,
         pytest.raises(MonitorError, match="not Langfuse's"),
     ):
         send([record(1, trace_id=TRACE)], langfuse=proxy.url)
@@ -104,7 +104,7 @@ def test_a_page_that_is_not_langfuse_loses_nothing(send, db):
     ],
 )
 def test_a_partial_refusal_is_reported_and_not_sent_again(send, caplog, name, reply):
-    with receiver(usual=reply) as server:
+    with open_inbox(usual=reply) as server:
         send([record(1, trace_id=TRACE)], **{name: server.url})
     assert len(server.requests) == 1
     assert f"cannot send to {name}: scores were rejected: too old" in caplog.text
@@ -114,8 +114,8 @@ def test_a_collector_gets_evaluation_events_while_langfuse_is_away(send, monkeyp
     monkeypatch.setenv("RAG_MONITOR_OTLP_HEADERS", "Authorization=Bearer%20a=,x-team=b")
     refused = record(1, trace_id=TRACE, timestamp=1_700_000_000.5, metadata={"refusal": True})
     with (
-        receiver() as collector,
-        receiver(usual=Reply(503)) as away,
+        open_inbox() as collector,
+        open_inbox(usual=Reply(503)) as away,
         pytest.raises(MonitorError, match="503"),
     ):
         send([refused, record(2, trace_id="not hex")], otlp=f"{collector.url}/v1/logs/", langfuse=away.url)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dev.harness import daemon_settings, endpoints_in, eventually, lines, process, record, run_once
-from tests.delivery.receiver import Reply, receiver
+from dev.stack.inbox import Reply, open_inbox
 from tests.web.support import HOUR, site
 
 SECRET = "T000/B000/secret_part"
@@ -32,7 +32,7 @@ def test_a_collapse_is_posted_once_through_a_kill_a_429_and_a_500(db, db_path):
     Path("events").write_bytes(lines(collapse()))
     Path("config.toml").write_text('[analysis]\nstep = "30m"\n[drift]\nmax_age = "1s"\n')
     log = Path("log")
-    with receiver(BUSY, usual=Reply(500, f"Cannot POST /{SECRET}".encode())) as chat:
+    with open_inbox(BUSY, usual=Reply(500, f"Cannot POST /{SECRET}".encode())) as chat:
 
         def daemon():
             flags = ("--source", "events", "--db", db_path, "--listen", "127.0.0.1:0")
@@ -77,7 +77,7 @@ def test_a_collapse_is_posted_once_through_a_kill_a_429_and_a_500(db, db_path):
 def test_a_replay_posts_a_collapse_only_if_it_lasts(db, db_path, monkeypatch, recovered, posts):
     sections = {"analysis": {"step": "30m"}, "drift": {"max_age": "1s"}}
     Path("events").touch()
-    with receiver() as chat:
+    with open_inbox() as chat:
         monkeypatch.setenv("RAG_MONITOR_NOTIFY_URL", chat.url)
         run_once(daemon_settings(db_path, "events", **sections))  # From here on, the chat reads the outbox.
         Path("events").write_bytes(lines(collapse(recovered)))
@@ -111,7 +111,7 @@ def test_a_destination_that_never_answers_does_not_hold_up_scoring(db, db_path, 
 )
 def test_check_posts_a_test_message_when_asked(cli, monkeypatch, reply, code, said):
     monkeypatch.setenv("RAG_MONITOR_WEB__PUBLIC_URL", "https://rag.example.org/")
-    with receiver(usual=reply) as chat:
+    with open_inbox(usual=reply) as chat:
         monkeypatch.setenv("RAG_MONITOR_NOTIFY_URL", f"{chat.url}/{SECRET}")
         assert "would send to: chat" in cli("check").stdout
         done = cli("check", "--notify")

@@ -5,7 +5,6 @@ import random
 import re
 import time
 from contextlib import ExitStack
-from copy import deepcopy
 from functools import partial
 from string import Template
 from types import SimpleNamespace
@@ -117,7 +116,7 @@ def night(broker, tmp_path_factory):
             eventually(partial(server.query, f"{analysed} and rag_catching_up == 0"), timeout=180)
             eventually(lambda: inbox.received["dead-mans-switch"] and delivered())
             time.sleep(4)  # As long as a further alert would take to arrive.
-            night.after[name], night.ended[name] = deepcopy(inbox.received), time.time()
+            night.after[name], night.ended[name] = inbox.received, time.time()
         yield night
 
 

@@ -7,7 +7,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from monitor.config.evaluators import KEY_VARIABLE, base_url
+from monitor.config.evaluators import KEY_VARIABLE, EvaluatorSettings, base_url
 from monitor.errors import InputError
 from monitor.evaluators.llm.client import ChatClient, EndpointError, retry_after
 from monitor.evaluators.llm.replies import ReplyError, Usage
@@ -31,7 +31,7 @@ async def test_sends_temperature_zero_the_model_and_the_key(server, monkeypatch)
     assert server.requests == [{"model": "judge", "messages": HELLO, "temperature": 0, "max_tokens": 1024}]
     assert server.headers[0]["Authorization"] == "Bearer sesame"
     assert reply.usage == client.usage == Usage(1, 100, 20)
-    assert reply.usage.cost(2, 10) == pytest.approx(0.0004)
+    assert reply.usage.cost(EvaluatorSettings(input_price=2, output_price=10)) == pytest.approx(0.0004)
 
 
 async def test_another_services_key_is_not_sent(server, monkeypatch):

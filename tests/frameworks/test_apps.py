@@ -11,10 +11,10 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from dev.harness import ROOT, eventually
+from dev.stack.inbox import open_inbox
 from monitor.events.event import DIMENSIONS
 from monitor.store.texts import load_events
 from tests.brokers import require
-from tests.delivery.receiver import receiver
 from tests.frameworks.apps.script import ANSWER, DOCUMENTS, QUESTION
 from tests.web.support import site
 
@@ -93,7 +93,7 @@ def test_every_way_of_asking_becomes_one_event_at_once(db, db_path, app, recipe,
 
 @pytest.mark.slow
 def test_langfuse_gets_an_apps_traces_and_then_our_scores_on_them(db, db_path, monkeypatch):
-    with receiver() as langfuse:
+    with open_inbox() as langfuse:
         keys = {"LANGFUSE_PUBLIC_KEY": "pk-lf-1", "LANGFUSE_SECRET_KEY": "sk-lf-2"}
         for name, value in (keys | {"LANGFUSE_URL": langfuse.url}).items():
             monkeypatch.setenv(f"RAG_MONITOR_{name}", value)

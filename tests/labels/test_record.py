@@ -64,15 +64,9 @@ def test_only_peoples_labels_on_drawn_events_count(db):
 def test_a_label_may_come_before_its_event(db):
     with patch("monitor.times.clock.now", return_value=5):
         assert record_labels(db, [label("early", 0)]).waiting == 1
-    draw(db, "early", timestamp=100, variant="b", scores={FAITHFUL: 0.25})
+    draw(db, "early", timestamp=100, scores={FAITHFUL: 0.25})
     (vote,) = votes(db, "default", FAITHFUL, 99, 100)
-    assert (vote.value, vote.labelled_at, vote.variant, vote.score, vote.reference) == (
-        0,
-        5,
-        "b",
-        0.25,
-        False,
-    )
+    assert (vote.value, vote.labelled_at, vote.score, vote.reference) == (0, 5, 0.25, False)
     assert votes(db, "default", FAITHFUL, 100, 200) == []
 
 

@@ -26,9 +26,8 @@ from monitor.pipeline.worker_messages import VERSION, decode, encode
 from monitor.sources.kafka_topics import existing
 from monitor.sources.source import Chunk, Record
 from monitor.store import state, texts
-from monitor.store.database import open_database, sole_daemon
+from monitor.store.database import StoreThread, open_database, sole_daemon
 from monitor.store.intake import counts
-from monitor.store.threaded import StoreThread
 from monitor.times import DAY, clock
 from tests.released.release import (
     FIRST,

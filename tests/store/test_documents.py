@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from monitor.events.retrieved import document_names
+from monitor.events.event import document_names
 from monitor.store import browsing, retention, texts
 from monitor.store.database import open_database
 from tests.fakes import make_event, store_scored

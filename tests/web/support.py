@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry
 from dev.harness import daemon_settings, running
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE
 from monitor.metrics.status import LiveStatus
-from monitor.store.threaded import StoreThread
+from monitor.store.database import StoreThread
 from monitor.web.application import build_application
 from monitor.web.routes import Backend
 from monitor.web.server import serving

@@ -145,6 +145,7 @@ def test_the_queue_hides_scores_and_serves_skip_and_undo(db, db_path, queued):
         client.post("/v1/labels", {"id": event["id"], "annotator": "a", FAITHFUL: 0})
         assert client.get("/v1/labels/next?annotator=a").json["waiting"] == 2
         assert client.post("/v1/labels/undo", {"annotator": "b"}).json == {"undone": []}
+        assert client.post("/v1/labels/undo", {"annotator": "a", "app": "other"}).json == {"undone": []}
         assert client.post("/v1/labels/undo", {"annotator": "a"}).json["undone"][0]["id"] == event["id"]
         assert client.get("/v1/labels/next?annotator=a").json == first
 

@@ -11,8 +11,7 @@ from sqlite_utils import Database
 
 from monitor.analysis.cases.matching import spaced
 from monitor.analysis.cases.selection import is_unanswered
-from monitor.events.event import Event
-from monitor.events.retrieved import document_names
+from monitor.events.event import Event, document_names
 from monitor.judges.text.words import FUNCTION_WORDS
 from monitor.stats.rates import Labelled, RateEstimate, labels_only_rate
 from monitor.store import answer_groups, texts

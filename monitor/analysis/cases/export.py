@@ -8,9 +8,8 @@ from typing import Any, Literal
 
 from sqlite_utils import Database
 
-from monitor.events.event import Event
+from monitor.events.event import Event, document_names
 from monitor.events.files import writing
-from monitor.events.retrieved import document_names
 from monitor.store import browsing, texts
 
 Format = Literal["jsonl", "csv", "xlsx"]

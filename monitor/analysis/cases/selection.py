@@ -17,11 +17,11 @@ from monitor.analysis.segments import segments_of
 from monitor.config import Settings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
-from monitor.labels.dimensions import dimensions
 from monitor.store import answer_groups, browsing, labels
 from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
 from monitor.store.intake import reported
+from monitor.store.scores import dimensions
 from monitor.times import Period
 
 EVENTS_READ = 20_000  # By a page, however many the period holds.
@@ -76,7 +76,7 @@ def select(
         app, start, end = incident.app, max(start, began), min(end, ended)
         if "dimension" not in filters.model_fields_set:
             dimension = incident.dimension or CONTEXT_RELEVANCE
-    if dimension not in (known := dimensions(db, settings)):
+    if dimension not in (known := dimensions(db, settings.own_dimensions)):
         raise InputError(f"there is no such dimension: choose from {', '.join(known)}")
     app, seqs = _candidates(db, app, filters, dimension, (start, end), most + 1)
     has_older, seqs = len(seqs) > most, seqs[:most]

@@ -1,1 +1,1 @@
-"""One module for each command. Each exposes `command` and imports heavy libraries only when it runs."""
+"""One module for each command. Each exposes `command`, and imports torch or the daemon only when it runs."""

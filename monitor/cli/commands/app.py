@@ -4,9 +4,15 @@ import json
 import time
 
 import click
+from rich.console import Console
+from rich.text import Text
 
 from monitor.cli.options import Store, json_option, with_store
+from monitor.cli.output.tables import new_table
 from monitor.errors import InputError
+from monitor.pipeline.screening import place_holders, remove_app
+from monitor.store import events
+from monitor.store.intake import apps, counts
 from monitor.times import iso
 
 
@@ -20,14 +26,6 @@ def command() -> None:
 @with_store
 def list_apps(store: Store, as_json: bool) -> None:
     """Show each app, its newest event, and whether it holds a place under source.max_apps."""
-    from rich.console import Console
-    from rich.text import Text
-
-    from monitor.cli.output.tables import new_table
-    from monitor.pipeline.app_places import place_holders
-    from monitor.store import events
-    from monitor.store.intake import apps, counts
-
     db = store.db
     outcomes, holders, refused = counts.by_app(db), place_holders(db), apps.refused(db, time.time())
     rows = [
@@ -57,8 +55,6 @@ def remove(store: Store, name: str, yes: bool) -> None:
 
     It works while `run` does. If the app sends more events, it starts anew.
     """
-    from monitor.pipeline.app_places import remove_app
-
     store.app(name)
     try:
         agreed = yes or click.confirm(f"Delete all that is stored of {name!r}?", err=True)

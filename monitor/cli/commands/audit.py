@@ -1,18 +1,21 @@
 """`rag-monitor audit`: second opinions on a file, or on a sample of the store."""
 
+import asyncio
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from rich.console import Console
 
+from monitor.audits.agreement import Opinions
+from monitor.audits.command import Audit, from_file, from_store
 from monitor.cli.options import ANY_FILE, DURATION, FILE_OR_STDIN, Store, json_option, llm_options, with_store
-from monitor.config import Settings
+from monitor.cli.output.evaluators import render_opinions
 from monitor.config.evaluators import CLASSIFIERS, VERDICT
-
-if TYPE_CHECKING:
-    from monitor.audits.command import AuditResult
+from monitor.evaluators.catalogue import check_names
+from monitor.evaluators.details import DetailsFile
 
 _STORE_SAMPLE = 100
 
@@ -59,12 +62,6 @@ def command(
 
     The key for the endpoint is read from RAG_MONITOR_LLM_API_KEY. The daemon's daily caps do not apply.
     """
-    import asyncio
-
-    from monitor.audits.command import Audit, from_file, from_store
-    from monitor.evaluators.catalogue import check_names
-    from monitor.evaluators.details import DetailsFile
-
     settings = store.settings
     names = names or settings.evaluators.names or ((VERDICT,) if store.flags["evaluators.endpoint"] else ())
     if not names:
@@ -75,32 +72,31 @@ def command(
         raise click.UsageError("the store has the classifiers' scores: `report` sets them beside the others")
     check_names(names, settings.evaluators)
     if file:
-        selection = from_file(file, settings, sample)
+        audit = from_file(file, settings, sample)
     else:
         size = sample or _STORE_SAMPLE
-        selection = from_store(store.db, settings, size, app=app, period=period, labelled=labelled)
-    result = asyncio.run(Audit(settings, selection, DetailsFile(details) if details else None).run(names))
+        audit = from_store(store.db, settings, size, app=app, period=period, labelled=labelled)
+    audit.details = DetailsFile(details) if details else None
+    opinions = asyncio.run(audit.run(names))
     if as_json:
-        click.echo(json.dumps(_as_json(result, settings, selection.rejected), indent=2))
+        click.echo(json.dumps(_as_json(audit, opinions), indent=2))
     else:
-        _print(result, settings)
-    if result.stopped:
-        raise result.stopped
+        _print(audit, opinions)
+    if audit.stopped:
+        raise audit.stopped
 
 
-def _as_json(result: "AuditResult", settings: Settings, rejected: int) -> dict[str, Any]:
-    opinions, prices = result.opinions, (settings.evaluators.input_price, settings.evaluators.output_price)
+def _as_json(audit: Audit, opinions: Opinions) -> dict[str, Any]:
     report = {}
     for summary in opinions.summaries:
-        name, expense = summary.evaluator, result.expenses[summary.evaluator]
+        name, expense = summary.evaluator, audit.expenses[summary.evaluator]
 
         def is_among(*columns: str, name: str = name) -> bool:
             return any(column.partition(".")[0] == name for column in columns)
 
         report[name] = asdict(summary) | {
-            "rejected_records": rejected,
-            "usage": asdict(expense.usage)
-            | {"cost": expense.usage.cost(*prices), "seconds": expense.seconds},
+            "rejected_records": audit.rejected,
+            "usage": asdict(expense.usage) | {"cost": expense.cost, "seconds": expense.seconds},
             "agreements": [asdict(each) for each in opinions.agreements if each.evaluator == name],
             "pairings": [asdict(each) for each in opinions.pairings if is_among(each.first, each.second)],
             "disagreements": [asdict(each) for each in opinions.disagreements if is_among(*each.scores)],
@@ -108,17 +104,12 @@ def _as_json(result: "AuditResult", settings: Settings, rejected: int) -> dict[s
     return report
 
 
-def _print(result: "AuditResult", settings: Settings) -> None:
-    from rich.console import Console
-
-    from monitor.cli.output.evaluators import render_opinions
-
-    Console().print(render_opinions(result.opinions))
-    for name, expense in result.expenses.items():
+def _print(audit: Audit, opinions: Opinions) -> None:
+    Console().print(render_opinions(opinions))
+    for name, expense in audit.expenses.items():
         if (usage := expense.usage).calls:
-            cost = usage.cost(settings.evaluators.input_price, settings.evaluators.output_price)
             click.echo(
                 f"{name} took {usage.calls:,} calls, {usage.input_tokens:,} tokens in, "
                 f"{usage.output_tokens:,} out and {expense.seconds:.1f} s"
-                + (f", and cost {cost:.4f}" if cost else "")
+                + (f", and cost {expense.cost:.4f}" if expense.cost else "")
             )

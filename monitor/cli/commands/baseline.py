@@ -7,8 +7,13 @@ import sys
 from zoneinfo import ZoneInfo
 
 import click
+from rich.console import Console
 
+from monitor.analysis.chosen_baseline import accept_baseline, preview_acceptance, set_baseline
+from monitor.analysis.to_json import to_json
 from monitor.cli.options import Store, json_option, read_time, with_store
+from monitor.cli.output.analysis import baseline_summary, baselines_table
+from monitor.store.analysis import baselines
 from monitor.times import iso
 
 _app_option = click.option("--app", help="The app.  [default: the only one]")
@@ -25,12 +30,6 @@ def command() -> None:
 @with_store
 def list_baselines(store: Store, as_json: bool) -> None:
     """Show every version of each app's baseline."""
-    from rich.console import Console
-
-    from monitor.analysis.to_json import to_json
-    from monitor.cli.output.analysis import baselines_table
-    from monitor.store.analysis import baselines
-
     versions = baselines.versions(store.db)
     if as_json:
         click.echo(json.dumps(to_json(versions), indent=2))
@@ -51,9 +50,6 @@ def list_baselines(store: Store, as_json: bool) -> None:
 @with_store
 def set_period(store: Store, start: str, end: str | None, app: str | None, author: str | None) -> None:
     """Make a period the baseline. Alerts against the old one end."""
-    from monitor.analysis.chosen_baseline import set_baseline
-    from monitor.cli.output.analysis import baseline_summary
-
     zone = ZoneInfo(store.settings.events.timezone)
     period = (read_time("--from", start, zone), math.inf if end is None else read_time("--to", end, zone))
     baseline = set_baseline(store.db, store.settings.analysis, store.app(app), period, author or _login())
@@ -68,9 +64,6 @@ def set_period(store: Store, start: str, end: str | None, app: str | None, autho
 @with_store
 def accept(store: Store, app: str | None, author: str | None, yes: bool, dry_run: bool) -> None:
     """Accept the present traffic as the new normal, after showing what that is."""
-    from monitor.analysis.chosen_baseline import accept_baseline, preview_acceptance
-    from monitor.cli.output.analysis import baseline_summary
-
     app = store.app(app)
     preview = preview_acceptance(store.db, store.settings, app)
     click.echo(f"The new normal is the traffic from {iso(preview.new.start)} to {iso(preview.new.end)}.")

@@ -3,7 +3,6 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 from tqdm import tqdm
@@ -11,15 +10,21 @@ from tqdm import tqdm
 from monitor.cli.options import Store, field_option, since_option, source_option, with_store
 from monitor.config import Settings, seconds
 from monitor.config.daemon import NOTIFY_VARIABLE
+from monitor.delivery.chat import Chat
+from monitor.delivery.configured import destinations
+from monitor.delivery.destination import DeliveryError
 from monitor.errors import InputError, MonitorError
 from monitor.events.event import Event, Rejection
+from monitor.events.otel.joining import Trace
 from monitor.judges import gpu
+from monitor.judges.card import not_fetched
+from monitor.pipeline.preview import Preview, preview
+from monitor.sources.whole_file import is_read_whole
+from monitor.store.database import require_intact, require_sqlite
 from monitor.terminal import printable
 from monitor.times import HOUR, iso
-
-if TYPE_CHECKING:
-    from monitor.events.otel.joining import Trace
-    from monitor.pipeline.preview import Preview
+from monitor.web.auth.tokens import load_tokens
+from monitor.web.views.labelling import check_guidelines
 
 _SHOWN = 3
 _SHORTEST_SPAN_FOR_A_RATE = HOUR
@@ -45,9 +50,6 @@ def command(store: Store, notify: bool) -> None:
         click.echo("No source is set. Give --source to see how its records would be read.")
         return
 
-    from monitor.pipeline.preview import preview
-    from monitor.sources.whole_file import is_read_whole
-
     found = asyncio.run(preview(settings))
     rejected = [each for each in found.readings if isinstance(each.outcome, Rejection)]
     readable = [each for each in found.readings if not isinstance(each.outcome, Rejection)]
@@ -70,11 +72,6 @@ def command(store: Store, notify: bool) -> None:
 
 def _check_setup(store: Store) -> None:
     """Fails on what would stop `run` from starting, apart from the source and the destinations."""
-    from monitor.judges.card import not_fetched
-    from monitor.store.database import require_intact, require_sqlite
-    from monitor.web.auth.tokens import load_tokens
-    from monitor.web.views.labelling import check_guidelines
-
     settings = store.settings
     require_sqlite()
     load_tokens(settings.web)
@@ -88,10 +85,6 @@ def _check_setup(store: Store) -> None:
 
 
 def _check_delivery(settings: Settings, *, notify: bool) -> None:
-    from monitor.delivery.chat import Chat
-    from monitor.delivery.configured import destinations
-    from monitor.delivery.destination import DeliveryError
-
     if found := destinations(settings):
         click.echo(f"`run` would send to: {', '.join(each.name for each in found)}.")
     if notify:
@@ -119,7 +112,7 @@ def _fields(parsed: Event | Rejection) -> Iterator[tuple[str, str]]:
         yield "answer", _short(parsed.answer)
 
 
-def _spans(trace: "Trace | None") -> Iterator[tuple[str, str]]:
+def _spans(trace: Trace | None) -> Iterator[tuple[str, str]]:
     if trace is None:
         return
     for number, (field, parts) in enumerate(trace.sources().items()):
@@ -133,7 +126,7 @@ def _short(text: str) -> str:
     return text if len(text) <= 90 else f"{text[:89]}…"
 
 
-def _sizes(found: "Preview", settings: Settings) -> Iterator[str]:
+def _sizes(found: Preview, settings: Settings) -> Iterator[str]:
     start = " from where the database left off" if found.resumes else ""
     yield f"Backlog: about {found.backlog:,} records{start}."
     if found.bytes_an_event is None:

@@ -4,27 +4,22 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import Any, cast, get_args
 
 import click
 
+from monitor.analysis.cases.export import Format, Names, encode, records
 from monitor.analysis.cases.lists import Show
-from monitor.cli.options import Store, read_time, with_store, write_output
+from monitor.analysis.cases.selection import Filters, select
+from monitor.cli.options import FILE_OR_STDIO, STDIO, Store, app_option, read_time, with_store, write_output
 from monitor.config import seconds
 from monitor.errors import InputError
-
-if TYPE_CHECKING:
-    from monitor.analysis.cases.export import Format, Names
+from monitor.store import events, texts
 
 log = logging.getLogger(__name__)
-
-_FORMATS = ("jsonl", "csv", "xlsx")
-_STDOUT = Path("-")
 
 
 def _time(text: str) -> float:
@@ -34,14 +29,14 @@ def _time(text: str) -> float:
 
 
 @click.command("export")
-@click.argument("file", default="-", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument("file", default="-", type=FILE_OR_STDIO)
 @click.option("--incident", type=int, help="Only answers during this incident, by its id in `report`.")
 @click.option(
     "--gap", "--group", "group", metavar="ID", help="Only this knowledge gap, or other group, by its id."
 )
 @click.option("--since", metavar="TIME", type=_time, help="From this time in UTC, or this long ago.")
 @click.option("--until", metavar="TIME", type=_time, help="Up to this time in UTC, or this long ago.")
-@click.option("--app", help="Only this app.")
+@app_option
 @click.option("--segment", metavar="KEY=VALUE", help="Only this variant, or this value of a metadata key.")
 @click.option("--document", metavar="NAME", help="Only answers for which this document was retrieved.")
 @click.option("--topic", metavar="WORDS", help="Only questions on the topic that has these keywords.")
@@ -50,48 +45,39 @@ def _time(text: str) -> float:
 @click.option("--worst", is_flag=True, help="The bottom 10%: short for --show worst.")
 @click.option("--dimension", help="What to rank by.  [default: the incident's, else answer_faithfulness]")
 @click.option("--limit", type=click.IntRange(1), help="At most this many, the lowest scores first.")
-@click.option("--format", "form", type=click.Choice(_FORMATS), help="[default: as FILE ends, else jsonl]")
+@click.option(
+    "--format", "form", type=click.Choice(get_args(Format)), help="[default: as FILE ends, else jsonl]"
+)
 @click.option(
     "--fields",
-    type=click.Choice(("ragas", "deepeval", "event")),
+    type=click.Choice(get_args(Names)),
     default="ragas",
     help="Whose names the fields get. `score` and `gate` read all three.",
 )
 @with_store
 def command(
-    store: Store, file: Path, worst: bool, limit: int | None, form: str | None, fields: "Names", **given: Any
+    store: Store, file: Path, worst: bool, limit: int | None, form: str | None, fields: Names, **given: Any
 ) -> None:
     """Write stored answers to FILE, or to stdout, the lowest scores first.
 
     It takes the filters of the page Worst answers. `score` and `gate` read the file back.
     """
-    from monitor.analysis.cases.export import encode, records
-
-    form = form or ("jsonl" if file == _STDOUT else file.suffix.lower().removeprefix("."))
-    if form not in _FORMATS:
+    form = form or ("jsonl" if file == STDIO else file.suffix.lower().removeprefix("."))
+    if form not in get_args(Format):
         raise InputError(f"cannot tell the format of {file}: end its name in .jsonl, .csv or .xlsx")
     if file.is_file() and file.stat().st_size:
         raise InputError(f"{file} exists: name another file, or delete it")
     seqs = _chosen(store, worst, given)
-    written = 0
-
-    def rows() -> Iterator[dict[str, Any]]:
-        nonlocal written
-        for row in islice(records(store.db, seqs, fields), limit):
-            written += 1
-            yield row
-
-    write_output(file, encode(rows(), cast("Format", form), fields))
-    if written < min(len(seqs), limit or len(seqs)):
-        log.warning("left out %d answers, whose texts have expired or were not kept", len(seqs) - written)
-    log.log(logging.INFO if written else logging.WARNING, "exported %d answers", written)
+    stored = texts.still_stored(store.db, seqs)
+    kept = [seq for seq in seqs if seq in stored][:limit]
+    write_output(file, encode(records(store.db, kept, fields), cast(Format, form), fields))
+    if len(kept) < len(seqs[:limit]):
+        log.warning("left out %d answers, whose texts have expired or were not kept", len(seqs) - len(kept))
+    log.log(logging.INFO if kept else logging.WARNING, "exported %d answers", len(kept))
 
 
 def _chosen(store: Store, worst: bool, given: dict[str, Any]) -> list[int]:
     """The events that the options keep, of the whole period and every app, the lowest scores first."""
-    from monitor.analysis.cases.selection import Filters, select
-    from monitor.store import events
-
     if worst and given["show"]:
         raise InputError("give either --worst or --show")
     given["show"] = "worst" if worst else given["show"] or "all"

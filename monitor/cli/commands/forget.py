@@ -1,13 +1,15 @@
 import click
 
-from monitor.cli.options import PAIR, Store, with_store
+from monitor.cli.options import PAIR, Store, app_option, with_store
 from monitor.errors import InputError
+from monitor.events.redaction import Redactor
+from monitor.store.forgetting import forget, wipe
 
 
 @click.command()
 @click.option("--id", "ids", multiple=True, metavar="ID", help="An event's id. May be repeated.")
 @click.option("--metadata", multiple=True, metavar="KEY=VALUE", type=PAIR, help="May be repeated.")
-@click.option("--app", help="Only in this app.")
+@app_option
 @click.option(
     "--vacuum/--no-vacuum",
     default=True,
@@ -24,9 +26,6 @@ def command(
     """
     if not ids and not metadata:
         raise click.UsageError("say what to forget, with --id or --metadata")
-
-    from monitor.events.redaction import Redactor
-    from monitor.store.forgetting import forget, wipe
 
     gone = forget(store.db, ids=[each.strip() for each in ids], metadata=metadata, app=app)
     click.echo(f"Erased {gone.events} events, {gone.labels} labels and {gone.rejects} rejected records.")

@@ -2,17 +2,28 @@
 
 import json
 import logging
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import click
+from rich.console import Console
 
-from monitor.cli.options import Store, json_option, with_store, write_output
+from monitor.analysis.to_json import to_json
+from monitor.cli.options import FILE_OR_STDIO, STDIO, Store, app_option, json_option, with_store, write_output
+from monitor.cli.output.tables import figure, new_table
+from monitor.events.files.reader import read_rows
+from monitor.events.labels import definitions
+from monitor.labels.draw import LabelSampler
+from monitor.labels.exporting import WRITERS, Sheet, writer_for
+from monitor.labels.health import DimensionHealth, LabelHealth, label_health
+from monitor.labels.importing import GoldReader
+from monitor.labels.messages import UNNAMED
+from monitor.labels.record import next_requests, record_labels
+from monitor.store.labels import known_apps, unused_labels
+from monitor.times import HOUR
 
 log = logging.getLogger(__name__)
-
-_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-_STDIO = Path("-")
 
 
 @click.group("gold")
@@ -21,7 +32,7 @@ def command() -> None:
 
 
 @command.command("import")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE_OR_STDIO)
 @click.option("--app", default="default", help="For rows that name no app.")
 @click.option("--annotator", help="Who labelled the rows that name nobody.")
 @click.option("--by-model", is_flag=True, help="A model made these labels, so they never count as gold.")
@@ -36,17 +47,12 @@ def import_labels(
     FILE is JSONL, JSON, CSV, TSV or xlsx. Rows that `gold export` wrote, or whose ids the daemon drew, are
     live labels. Other rows with texts are reference gold, which `run` scores.
     """
-    from monitor.events.files.reader import read_rows
-    from monitor.labels.importing import GoldReader
-    from monitor.labels.messages import UNNAMED
-    from monitor.labels.record import record_labels
-
     rows = list(read_rows(file, store.settings.events))
     db = store.open(create=not undo)
     reader = GoldReader(
         db, store.settings, app=app, annotator=annotator or UNNAMED, by_model=by_model, picked=picked
     )
-    gold = reader.read(rows, "standard input" if file == _STDIO else str(file))
+    gold = reader.read(rows, "standard input" if file == STDIO else str(file))
     if undo:
         taken_back = record_labels(db, [replace(label, value=None) for label in gold.labels])
         click.echo(f"{taken_back.replaced:>6,} labels taken back")
@@ -78,8 +84,8 @@ def import_labels(
 
 
 @command.command("export")
-@click.argument("file", type=_FILE, default=_STDIO)
-@click.option("--app", help="Only this app.")
+@click.argument("file", type=FILE_OR_STDIO, default=STDIO)
+@app_option
 @click.option("--annotator", help="Who will label: leaves out what they have labelled already.")
 @click.option("--limit", type=click.IntRange(1), help="At most this many events.")
 @click.option(
@@ -93,13 +99,7 @@ def export_requests(
 
     FILE ends in .xlsx, .csv, .tsv or .jsonl. Without one, CSV goes to stdout.
     """
-    from monitor.events.labels import definitions
-    from monitor.labels.draw import LabelSampler
-    from monitor.labels.exporting import WRITERS, Sheet, writer_for
-    from monitor.labels.messages import UNNAMED
-    from monitor.labels.record import next_requests
-
-    write = WRITERS[".csv"] if file == _STDIO else writer_for(file)
+    write = WRITERS[".csv"] if file == STDIO else writer_for(file)
     for name in _apps(store, app) if draw or app else ():
         if draw:
             LabelSampler(store.settings).draw_more(store.db, name, draw)
@@ -112,7 +112,7 @@ def export_requests(
 
 
 @command.command("status")
-@click.option("--app", help="Only this app.")
+@app_option
 @click.option(
     "--width",
     type=click.FloatRange(0.001, 1, max_open=True),
@@ -122,27 +122,54 @@ def export_requests(
 @with_store
 def status(store: Store, app: str | None, width: float | None, as_json: bool) -> None:
     """Show counts, age, agreement and labels needed."""
-    from monitor.analysis.to_json import to_json
-    from monitor.cli.output.labels import print_health
-    from monitor.labels.health import label_health
-    from monitor.store.labels import unused_labels
-
     width = width or store.settings.labels.target_width
     apps = [
         (label_health(store.db, store.settings, name, width=width), unused_labels(store.db, name))
         for name in _apps(store, app)
     ]
     if as_json:
-        rows = [to_json(health) | {"unused": to_json(unused)} for health, unused in apps]
+        rows = [to_json(health) | {"unused": unused} for health, unused in apps]
         click.echo(json.dumps({"apps": rows}))
         return
     if not apps:
         click.echo("No events or labels yet: start `rag-monitor run`, or use `rag-monitor gold import`.")
     for health, unused in apps:
-        print_health(health, unused, store.settings.analysis.longest_window, width)
+        _print_health(health, unused, store.settings.analysis.longest_window, width)
 
 
 def _apps(store: Store, app: str | None) -> list[str]:
-    from monitor.store.labels import known_apps
-
     return known_apps(store.db) if app is None else [store.app(app)]
+
+
+def _print_health(health: LabelHealth, unused: dict[str, int], window: str, width: float) -> None:
+    click.echo(
+        f"{health.app}: gold version {health.gold_version}; {health.queue.unlabelled} events wait "
+        f"for a label, and {health.queue.second_opinions} for another person's."
+    )
+    live, needed = f"live\nin {window}", f"more for\n±{width / 2:g}"
+    table = new_table("bare", ["dimension"], [live, "older", "reference", "newest", "kappa", "ties", needed])
+    for each in health.dimensions:
+        counts = (f"{count:,}" for count in (each.live, each.older, each.reference))
+        table.add_row(
+            each.dimension,
+            *counts,
+            _age(each),
+            figure(each.agreement.kappa if each.agreement else None),
+            str(each.ties),
+            f"{each.labels_needed:,}",
+        )
+    Console().print(table)
+    if any(unused.values()):
+        click.echo(
+            f"In no estimate: {unused['by_model']} labels by models, "
+            f"{unused['not_drawn']} on events not drawn, {unused['without_event']} without their event."
+        )
+    for warning in health.warnings:
+        click.echo(f"warning: {warning}")
+
+
+def _age(health: DimensionHealth) -> str:
+    if health.newest_label_at is None:
+        return "-"
+    hours = max(0.0, time.time() - health.newest_label_at) / HOUR
+    return f"{hours / 24:.0f}d" if hours >= 48 else f"{hours:.0f}h" if hours >= 1 else f"{hours * 60:.0f}m"

@@ -15,8 +15,12 @@ from monitor.cli.options import (
     with_settings,
     with_store,
 )
+from monitor.cli.output.training import print_evaluation, print_standings
 from monitor.errors import InputError, as_input_error
 from monitor.events.event import DIMENSIONS
+from monitor.judges.card import CARD_FILE, prefetch, read_card
+from monitor.promotion.status import standings
+from monitor.store.judges import stored_contexts
 
 _dimension_option = click.option("--dimension", type=click.Choice(DIMENSIONS), help="Only this one.")
 _seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="For the random choices.")
@@ -34,8 +38,6 @@ def fetch(store: Store) -> None:
 
     For a machine with no network, copy the cache that holds them and set HF_HUB_CACHE to the copy.
     """
-    from monitor.judges.card import prefetch
-
     for folder in prefetch(store.settings.judges):
         click.echo(folder)
 
@@ -63,7 +65,6 @@ def synth(
 
     CORPUS is a folder, or a JSONL, CSV or TSV file. Without it, the stored contexts are used.
     """
-    from monitor.store.judges import stored_contexts
     from monitor.training.synthetic import corpus as corpora
 
     store = replace(
@@ -157,7 +158,6 @@ def evaluate(
 
     Each of JUDGES is a folder from `judge train` or, with --dimension, any model.
     """
-    from monitor.cli.output import training
     from monitor.training import evaluation
 
     trials: list[tuple[str, str | None]] = [*_with_dimensions(judges, dimension)]
@@ -169,7 +169,7 @@ def evaluate(
         click.echo(json.dumps([asdict(result) for result in results], indent=2))
         return
     for result in results:
-        training.print_evaluation(result)
+        print_evaluation(result)
 
 
 @command.command()
@@ -210,9 +210,6 @@ def rollback(store: Store, dimension: str) -> None:
 @with_store
 def status(store: Store, as_json: bool) -> None:
     """Show the active judges, and whether it is time to retrain."""
-    from monitor.cli.output.training import print_standings
-    from monitor.promotion.status import standings
-
     found = standings(store.db)
     if as_json:
         rows = [
@@ -224,8 +221,6 @@ def status(store: Store, as_json: bool) -> None:
 
 
 def _with_dimensions(sources: tuple[str, ...], dimension: str | None) -> list[tuple[str, str]]:
-    from monitor.judges.card import CARD_FILE, read_card
-
     for source in sources:
         if not dimension and not Path(source, CARD_FILE).is_file():
             raise InputError(f"{source} is no folder from `judge train`: for another model, give --dimension")

@@ -2,10 +2,11 @@ import json
 
 import click
 
-from monitor.cli.options import Store, json_option, with_store
+from monitor.cli.options import Store, app_option, json_option, with_store
+from monitor.pipeline.retry_rejects import retry_rejects
+from monitor.store.intake import rejects
 from monitor.terminal import printable
-
-_app_option = click.option("--app", help="Only this app's.")
+from monitor.times import iso
 
 _RETRY_WORDS = {
     "queued": "queued: `rag-monitor run` scores them",
@@ -21,15 +22,12 @@ def command() -> None:
 
 
 @command.command("list")
-@_app_option
+@app_option
 @click.option("--limit", type=click.IntRange(1), default=20, help="How many to show.")
 @json_option
 @with_store
 def list_rejects(store: Store, app: str | None, limit: int, as_json: bool) -> None:
     """Show the newest, each with its position and reason. --json gives a line each, with the record."""
-    from monitor.store.intake import rejects
-    from monitor.times import iso
-
     found = rejects.newest(store.db, app, limit)
     for reject in found:
         received = iso(reject.received_at)
@@ -46,12 +44,10 @@ def list_rejects(store: Store, app: str | None, limit: int, as_json: bool) -> No
 
 
 @command.command()
-@_app_option
+@app_option
 @with_store
 def retry(store: Store, app: str | None) -> None:
     """Read them again with today's settings, and queue those that are now events."""
-    from monitor.pipeline.retry_rejects import retry_rejects
-
     outcomes = retry_rejects(store.db, store.settings, app)
     for outcome, records in outcomes.items():
         click.echo(f"{records} {_RETRY_WORDS[outcome]}")

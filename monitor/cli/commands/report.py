@@ -5,9 +5,25 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from rich.console import Console
 
-from monitor.cli.options import NEW_FILE, Store, check_output, json_option, with_store, write_output
+from monitor.analysis.diagnosis.review import explained
+from monitor.analysis.incidents import incidents_of
+from monitor.analysis.snapshot import load_snapshot
+from monitor.analysis.to_json import explained_drift, report_json, to_json
+from monitor.audits.agreement import which_to_believe
+from monitor.cli.options import (
+    NEW_FILE,
+    Store,
+    check_output,
+    json_option,
+    with_store,
+    write_output,
+)
+from monitor.cli.output import analysis
+from monitor.cli.output.evaluators import render_opinions
 from monitor.config import seconds
+from monitor.store.intake import counts
 from monitor.times import DAY
 
 _LONGEST_PERIOD = 45 * DAY  # With the period before, that is all the hourly sums that are kept.
@@ -46,17 +62,6 @@ def _write_period(store: Store, file: Path, length: str) -> None:
 
 
 def _print_latest(store: Store, as_json: bool) -> None:
-    from rich.console import Console
-
-    from monitor.analysis.diagnosis.review import explained
-    from monitor.analysis.incidents import incidents_of
-    from monitor.analysis.snapshot import load_snapshot
-    from monitor.analysis.to_json import explained_drift, report_json, to_json
-    from monitor.audits.agreement import which_to_believe
-    from monitor.cli.output import analysis
-    from monitor.cli.output.evaluators import render_opinions
-    from monitor.store.intake import counts
-
     snapshot = load_snapshot(store.db, store.settings)
     opinions = which_to_believe(store.db)
     incidents = explained(store.db, store.settings, incidents_of(store.db, store.settings.analysis))

@@ -8,6 +8,8 @@ from pathlib import Path
 import click
 
 from monitor.cli.options import FILE_OR_STDIN, Store, field_option, llm_options, with_settings
+from monitor.events.files.reader import read_events
+from monitor.scoring import scored_lines
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +24,6 @@ def command(store: Store, file: Path) -> None:
 
     FILE is JSONL, JSON, CSV, TSV, xlsx or Parquet, and - is standard input. Prints a JSON line for each.
     """
-    from monitor.events.files.reader import read_events
-    from monitor.scoring import scored_lines
-
     settings = store.with_verdicts()
     counts: Counter[str] = Counter()
     records = read_events(file, settings.events, strict_labels=False)

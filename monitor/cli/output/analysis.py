@@ -14,7 +14,7 @@ from monitor.analysis.reported import Reported
 from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertState, AppBaseline, Estimate, Norm
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.wording import BASIS_MEANINGS, describe, llm_worth, reported_cells, unarmed_lines
-from monitor.cli.output.tables import new_table
+from monitor.cli.output.tables import figure, new_table
 from monitor.config.alert_types import ENDINGS
 from monitor.store.analysis.baselines import Baseline
 from monitor.terminal import printable
@@ -113,7 +113,7 @@ def estimates_table(estimates: Iterable[Estimate], baseline: AppBaseline | None 
                 _bounds(each.low, each.high),
                 Text(each.basis, _STYLES[each.basis]),
                 f"{each.labels:,}",
-                _score(each.judge_mean),
+                figure(each.judge_mean, ".3f"),
                 f"{each.events:,}",
             )
         if baseline and (norm := baseline.norm(dimension)) and (norm.rate or norm.judge_mean is not None):
@@ -130,7 +130,7 @@ def _norm_cells(norm: Norm) -> list[str]:
         _bounds(rate.low, rate.high) if rate and estimated else "",
         "",
         f"{norm.labels:,}" if norm.labels else "",
-        _score(norm.judge_mean),
+        figure(norm.judge_mean, ".3f"),
     ]
 
 
@@ -231,10 +231,6 @@ def _line(heading: str, text: str, style: str = "") -> Table:
 
 def _bounds(low: float | None, high: float | None) -> str:
     return "" if low is None or high is None else f"{100 * low:.1f}-{100 * high:.1f}"
-
-
-def _score(score: float | None) -> str:
-    return "-" if score is None else f"{score:.3f}"
 
 
 def _minute(time: float) -> str:

@@ -15,7 +15,7 @@ from monitor.audits.agreement import (
     Pairing,
     column_name,
 )
-from monitor.cli.output.tables import new_table
+from monitor.cli.output.tables import figure, new_table
 from monitor.evaluators.builtin.formulas import DIAGNOSES
 from monitor.evaluators.summary import Summary
 from monitor.terminal import printable
@@ -48,7 +48,7 @@ def _summary(summary: Summary) -> Iterator[RenderableType]:
     table = new_table("titled", ["Metric"], ["Score", "Failure-penalised", "Assessed"])
     for metric, score in summary.scores.items():
         penalised = summary.failure_penalised_scores[metric]
-        _add(table, metric, _number(score), _number(penalised), f"{summary.assessed[metric]:,}")
+        _add(table, metric, figure(score), figure(penalised), f"{summary.assessed[metric]:,}")
     yield table
     if failed := summary.failed_ids:
         more = f" and {len(failed) - _IDS_SHOWN:,} more" if len(failed) > _IDS_SHOWN else ""
@@ -73,7 +73,7 @@ def _agreements(agreements: Sequence[Agreement]) -> Iterator[RenderableType]:
         verdict = Text(
             f"{each.verdict}, best" if each.best else each.verdict, style=_VERDICT_STYLES[each.verdict]
         )
-        table.add_row(Text(f" {name}"), f"{each.labels:,}", _rho(each), _number(each.auroc), verdict)
+        table.add_row(Text(f" {name}"), f"{each.labels:,}", _rho(each), figure(each.auroc), verdict)
     yield table
     if unlabelled := sorted({each.dimension for each in agreements} - labelled):
         yield Text(f"Uncalibrated, with no labels: {', '.join(unlabelled)}.", style="dim")
@@ -112,8 +112,4 @@ def _add(table: Table, *cells: str) -> None:
 def _rho(measured: Agreement | Pairing) -> str:
     if measured.rho is None:
         return "-"
-    return f"{measured.rho:.2f} ({_number(measured.low)} to {_number(measured.high)})"
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
+    return f"{measured.rho:.2f} ({figure(measured.low)} to {figure(measured.high)})"

@@ -69,3 +69,7 @@ def new_table(look: Look, left: Sequence[str], right: Sequence[str] = (), title:
     for heading in right:
         table.add_column(heading, justify="right", overflow="fold", no_wrap=look == "titled")
     return table
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)

@@ -36,10 +36,6 @@ def _readable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("&lt;", "<").strip()
 
 
-def _as_logged(texts: list[str]) -> list[str]:
-    return list(filter(None, map(_readable, texts)))
-
-
 Grade = Annotated[
     float,
     Field(ge=0, le=TOP_GRADE, allow_inf_nan=False),
@@ -47,7 +43,7 @@ Grade = Annotated[
     WithJsonSchema({"type": "integer", "enum": list(range(TOP_GRADE + 1))}),
 ]
 Reason = Annotated[str, BeforeValidator(lambda reason: _readable(str(reason or "")))]  # Accepts any value.
-Lines = Annotated[list[str], AfterValidator(_as_logged)]
+Lines = Annotated[list[str], AfterValidator(lambda texts: list(filter(None, map(_readable, texts))))]
 
 
 class _Statements(BaseModel):

@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from operator import add, sub
 from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationError
+
+from monitor.config.evaluators import EvaluatorSettings
 
 _BYTES_PER_TOKEN = 3  # English has about four, so guesses err on the high side.
 # Tokenizers split at least this finely: into words, runs of punctuation, and a few digits or ideographs.
@@ -29,19 +32,14 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def cost(self, input_price: float, output_price: float) -> float:
-        """Prices are for a million tokens."""
-        return (self.input_tokens * input_price + self.output_tokens * output_price) / 1e6
+    def cost(self, prices: EvaluatorSettings) -> float:
+        return (self.input_tokens * prices.input_price + self.output_tokens * prices.output_price) / 1e6
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.calls + other.calls,
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-        )
+        return Usage(*map(add, astuple(self), astuple(other)))
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return self + Usage(-other.calls, -other.input_tokens, -other.output_tokens)
+        return Usage(*map(sub, astuple(self), astuple(other)))
 
 
 class _Alternative(BaseModel):

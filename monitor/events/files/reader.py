@@ -10,7 +10,7 @@ import sys
 import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -152,9 +152,10 @@ def _items(path: Path, settings: EventSettings, content: bytes | None = None) ->
                     stream, start = _peeked(stack.enter_context(decompress(stream)))
                 name = name.removesuffix(ending)
             yield from _stream_items(stream, start, Path(name).suffix, names, packed=packed)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, BadRecordError) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, BadRecordError, UnicodeDecodeError) as error:
         name = "standard input" if str(path) == STDIN else str(path)
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+        cause = _NOT_TEXT if isinstance(error, UnicodeDecodeError) else getattr(error, "strerror", None)
+        raise InputError(f"cannot read {name}: {cause or error}") from None
 
 
 def _peeked(stream: Any) -> tuple[IO[bytes], bytes]:
@@ -208,10 +209,9 @@ def _text_items(
         whole = _joined(_uncut(lines), packed=packed)
         if packed and has_too_many_values(whole):
             raise TooLargeError(_TOO_LARGE_TO_UNPACK)
-        if not may_be_lines:
-            return _rows_of(_document(whole))
-        with suppress(BadRecordError):
-            if len(records := _document(whole)) > 1 or len(filled) > 1:
+        with suppress(BadRecordError, UnicodeDecodeError) if may_be_lines else nullcontext():
+            records = document_records(decoded(whole.rstrip(END_OF_FILE)))
+            if not may_be_lines or len(records) > 1 or len(filled) > 1:
                 return _rows_of(records)
         lines = lines_of(io.BytesIO(whole), b"")
     return _json_lines(lines) if may_be_lines else _table_rows(_uncut(lines), names)
@@ -236,11 +236,8 @@ def _joined(pieces: Iterable[bytes], *, packed: bool) -> bytes:
 
 
 def _table_rows(lines: Iterator[bytes], names: Collection[str]) -> Iterator[Row]:
-    try:
-        with decoded_file(lines) as text:
-            yield from delimited_rows(text, names)
-    except UnicodeDecodeError:
-        raise BadRecordError(_NOT_TEXT) from None
+    with decoded_file(lines) as text:
+        yield from delimited_rows(text, names)
 
 
 def _is_object(line: bytes) -> bool:
@@ -256,13 +253,6 @@ def _json_lines(lines: Iterator[bytes]) -> Iterator[Item]:
             with suppress(UnicodeDecodeError):  # Then the parser says which byte is wrong.
                 line = line if line.isascii() or not _is_object(line) else decoded(line).encode()
             yield f"line {number}", line
-
-
-def _document(whole: bytes) -> list[Any]:
-    try:
-        return document_records(decoded(whole.rstrip(END_OF_FILE)))
-    except UnicodeDecodeError:
-        raise BadRecordError(_NOT_TEXT) from None
 
 
 def _rows_of(records: Iterable[object]) -> Iterator[Row]:

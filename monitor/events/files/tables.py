@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
-from monitor.events.fields import NAMES, folded
+from monitor.events.fields import KNOWN_NAMES, NAMES, folded
 from monitor.events.labels import holds_labels
 from monitor.events.values import LARGEST_HELD, BadRecordError, TooLargeError, is_blank, listed
 
@@ -19,7 +19,6 @@ _LONGEST_NAME, _LONGEST_HEADER = 200, 100_000
 _MOST_COLUMNS = 16_384  # Excel's own limit.
 _BYTES_A_CELL = 64
 _BYTES_A_CHARACTER = 4  # In the csv module's buffer.
-_KNOWN = frozenset(name for names in NAMES.values() for name in names)
 _NUMBERED_CONTEXT = re.compile(r"(?:retrieved)?(?:context|document|passage|chunk)s?([0-9]{1,4})")
 # A text that looks disarmed already is disarmed again, so that reading gives it back as it was.
 _FORMULA = re.compile(r"'*(?:[ \n]*[\t\r]|\s*[=+\-@])")
@@ -130,7 +129,7 @@ def no_header(grids: Iterable[_Grid]) -> str:
 def _is_known(cell: str, names: Collection[str]) -> bool:
     if not cell or len(cell) > _LONGEST_NAME or re.search(r"[,;\t|]", cell):
         return False
-    return folded(cell) in _KNOWN or folded(cell) in names or holds_labels(cell)
+    return folded(cell) in KNOWN_NAMES or folded(cell) in names or holds_labels(cell)
 
 
 def find_header(grid: _Grid, names: Collection[str]) -> tuple[int, int]:

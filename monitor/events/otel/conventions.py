@@ -11,7 +11,7 @@ from monitor.events.content.prompts import in_message
 from monitor.events.content.shapes import chat_of, has_text, instructions_of
 from monitor.events.fields import follow
 from monitor.events.otel.otlp import Span
-from monitor.events.otel.payloads import answer_in, asks_for_a_tool, documents_in, question_in
+from monitor.events.otel.payloads import answer_in, documents_in, question_in
 from monitor.events.values import BadRecordError, unpacked
 
 # A tool's span is "other", with the field `tool_results`. Workers send roles, so the list is fixed.
@@ -52,6 +52,7 @@ _ROLE_PREFIXES: dict[tuple[str, ...], Role] = {
 }
 _ITEM = re.compile(r"([0-9]{1,6})\.(.+)")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
+_REACT_ACTION = re.compile(r"^Action Input:", re.MULTILINE)  # ReAct asks for a tool in plain text.
 _TOOL_CALL = re.compile(r"(?:llm\.output_messages|gen_ai\.completion)\.0\..*(?:tool_calls|function_call)")
 
 
@@ -187,7 +188,8 @@ def _documents(attributes: Mapping[str, Any], gave: Any) -> list[Any] | None:
 
 def _calls_a_tool(attributes: Mapping[str, Any], reply: str | None) -> bool:
     kinds = follow(attributes.get("gen_ai.output.messages"), ["0", "parts", "*", "type"]) or ()
-    return "tool_call" in kinds or any(map(_TOOL_CALL.match, attributes)) or asks_for_a_tool(reply or "")
+    is_stated = "tool_call" in kinds or any(map(_TOOL_CALL.match, attributes))
+    return is_stated or bool(_REACT_ACTION.search(reply or ""))
 
 
 def _prompt(value: Any) -> str | None:

@@ -20,7 +20,6 @@ from monitor.events.values import (
 
 _WELL_KNOWN = FieldFinder({})
 _MOST_DOCUMENTS = 100_000  # The joined record meets the configured limit.
-_REACT_ACTION = re.compile(r"^Action Input:", re.MULTILINE)
 _REACT_ANSWER = re.compile(r"\A\s*Thought:.*?^(?:Final )?Answer:\s*", re.DOTALL | re.MULTILINE)
 
 
@@ -54,11 +53,6 @@ def answer_in(gave: Any) -> str | None:
             said = text_of(said, "answer")
     text = _shown(said)
     return text and _REACT_ANSWER.sub("", text)
-
-
-def asks_for_a_tool(reply: str) -> bool:
-    """In ReAct a model does so in plain text."""
-    return bool(_REACT_ACTION.search(reply))
 
 
 def documents_in(documents: list[Any] | None) -> dict[str, Any]:

@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlite_utils import Database
 
+_EMBEDDED = """
+FROM events INDEXED BY events_by_time CROSS JOIN embeddings USING (seq) WHERE app = ? AND kind = 'traffic'
+"""
+
 
 class Query(NamedTuple):
     seq: int
@@ -52,26 +56,17 @@ def mean_scores(db: Database, seqs: Sequence[int]) -> dict[str, float]:
 
 
 def latest_version(db: Database, app: str, watermark: float) -> str | None:
-    row = db.execute(
-        """
-        SELECT version FROM events INDEXED BY events_by_time CROSS JOIN embeddings USING (seq)
-        WHERE app = ? AND kind = 'traffic' AND timestamp <= ? ORDER BY timestamp DESC, seq DESC LIMIT 1
-        """,
-        [app, watermark],
-    ).fetchone()
-    return row[0] if row else None
+    return _version(db, app, "AND timestamp <= ? ORDER BY timestamp DESC, seq DESC", watermark)
+
+
+def _version(db: Database, app: str, clause: str, *parameters: float) -> str | None:
+    query = f"SELECT version {_EMBEDDED} {clause} LIMIT 1"
+    return next((version for (version,) in db.execute(query, [app, *parameters])), None)
 
 
 def first_embedded(db: Database, app: str, version: str) -> float | None:
     """Returns when this embedding version replaced another, or None if the app's oldest query has it."""
-    oldest = db.execute(
-        """
-        SELECT version FROM events INDEXED BY events_by_time CROSS JOIN embeddings USING (seq)
-        WHERE app = ? AND kind = 'traffic' ORDER BY timestamp LIMIT 1
-        """,
-        [app],
-    ).fetchone()
-    if oldest is None or oldest[0] == version:
+    if _version(db, app, "ORDER BY timestamp") in (None, version):
         return None
     first = db.execute(
         """
@@ -86,11 +81,9 @@ def first_embedded(db: Database, app: str, version: str) -> float | None:
 def latest_queries(db: Database, app: str, version: str, start: float, end: float, limit: int) -> list[Query]:
     """Returns the queries in (start, end], newest first, without the turns that skipped retrieval."""
     rows = db.execute(
-        """
-        SELECT seq, timestamp, query_hash, conversation_id
-        FROM events INDEXED BY events_by_time CROSS JOIN embeddings USING (seq)
-        WHERE app = ? AND kind = 'traffic' AND timestamp > ? AND timestamp <= ? AND version = ?
-          AND retrieval_status != 'skipped'
+        f"""
+        SELECT seq, timestamp, query_hash, conversation_id {_EMBEDDED}
+          AND timestamp > ? AND timestamp <= ? AND version = ? AND retrieval_status != 'skipped'
         ORDER BY timestamp DESC, seq DESC LIMIT ?
         """,
         [app, start, end, version, limit],

@@ -8,13 +8,11 @@ from typing import Literal
 
 from sqlite_utils import Database
 
-from monitor.events.event import Event
-from monitor.events.retrieved import document_names
+from monitor.events.event import Event, document_names
 from monitor.store import database, texts
 from monitor.store.database import transaction
+from monitor.store.labels import Kind
 from monitor.times import clock
-
-Kind = Literal["traffic", "gold"]
 
 _INSERT = """
 INSERT INTO events (app, id, kind, status, timestamp, received_at, variant, conversation_id, trace_id,

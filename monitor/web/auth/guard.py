@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from monitor.errors import InputError, MonitorError, NotFoundError
-from monitor.events.values import TooLargeError
+from monitor.events.values import BadRecordError, TooLargeError
 from monitor.store.damage import damage_report
 from monitor.web import otlp
 from monitor.web.auth.access import ACCESS, CALLER, RefusalError, require
@@ -66,6 +66,8 @@ def _status_and_message(request: web.Request, error: Exception) -> tuple[int, st
             return error.status, str(error)
         case TooLargeError():
             return 413, f"the body is too large, as {error}"
+        case BadRecordError():
+            return 400, f"the body cannot be read: {error}"
         case InputError():
             return 404 if isinstance(error, NotFoundError) else 400, str(error)
         case QueueFullError():

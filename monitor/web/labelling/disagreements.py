@@ -5,7 +5,7 @@ from typing import Any, Literal
 from sqlite_utils import Database
 
 from monitor.errors import InputError
-from monitor.labels.dimensions import dimensions
+from monitor.events.labels import definitions
 from monitor.labels.disagreements import Ballots, is_tied
 from monitor.labels.health import LOW_KAPPA
 from monitor.labels.record import events_in_order, settle
@@ -46,7 +46,7 @@ class RulingParameters(CommentParameters, DisagreementParameters):
 
 def disagreements(db: Database, scope: Scope, asked: DisagreementParameters) -> dict[str, Any]:
     """`hidden` has the numbers of disputed events that this person still has to label."""
-    ballots = Ballots(db, scope.app, dimensions(settings=scope.settings))
+    ballots = Ballots(db, scope.app, definitions(scope.settings))
     disputed, to_label = ballots.disputed(), scope.own_queue(db).still_to_label()
     visible = [seq for seq in disputed if seq not in to_label]
     shown = visible[asked.offset : asked.offset + EVENTS_SHOWN]
@@ -83,7 +83,7 @@ def disagreements_page(db: Database, scope: Scope, visit: Visit) -> Page:
 def save_ruling(db: Database, scope: Scope, visit: Visit) -> Page | str:
     """Stores nothing if there is a ruling that the person has yet to see, and shows that instead."""
     asked = visit.asked(RulingParameters)
-    if asked.dimension not in (known := dimensions(settings=scope.settings)):
+    if asked.dimension not in (known := definitions(scope.settings)):
         raise InputError(f"there is no such dimension: there are {', '.join(known)}")
     value = label_value(asked.value)
     with transaction(db):

@@ -18,9 +18,7 @@ from monitor.judges.judgement import Score
 from monitor.store import browsing, labels, texts, verdicts
 from monitor.store.analysis import rollups
 from monitor.store.analysis.rollups import Row
-from monitor.store.browsing import GivenLabel
 from monitor.store.labelling import comments
-from monitor.times import Period
 from monitor.web.views.parameters import Number, PersonParameters, Text, Time
 from monitor.web.views.scope import Scope
 
@@ -65,41 +63,31 @@ class Answer(browsing.Facts):
     texts: Texts | None  # None once they have expired, or if they were never stored.
     scores: Mapping[str, Score]
     verdict: Verdict | None = None
-    labels: list[GivenLabel]
+    labels: list[dict[str, Any]]
     comments: dict[str, str]  # What people wrote beside their labels, by annotator.
     repeats: int = 1  # How many listed events have this question and score.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Answers:
-    app: str
-    dimension: str
-    events: int  # How many were ranked.
-    period: Period | None  # The time that the ranked events span.
-    has_older: bool  # The period holds more events than are ranked at once.
-    matching: int  # The answers that the filters keep.
-    with_text: int  # Those of them that a download holds.
-    total: int  # Entries of the list, of which `answers` is a page.
-    answers: list[Answer]
-
-
-def worst_answers(db: Database, scope: Scope, asked: AnswersParameters, most: int = EVENTS_READ) -> Answers:
+def worst_answers(
+    db: Database, scope: Scope, asked: AnswersParameters, most: int = EVENTS_READ
+) -> dict[str, Any]:
+    """One page of a list in which the `matching` answers make `total` entries, as repeats are joined."""
     chosen, hidden = _selected(db, scope, asked, most)
     entries = _collapsed(rollups.rows_of(db, chosen.seqs), chosen.scores)
     shown = dict(entries[asked.offset : asked.offset + asked.limit])
-    return Answers(
-        app=chosen.app,
-        dimension=chosen.dimension,
-        events=chosen.events,
-        period=chosen.period,
-        has_older=chosen.has_older,
-        matching=len(chosen.seqs),
-        with_text=len(texts.still_stored(db, chosen.seqs)),
-        total=len(entries),
-        answers=[
+    return {
+        "app": chosen.app,
+        "dimension": chosen.dimension,
+        "events": chosen.events,
+        "period": chosen.period,
+        "has_older": chosen.has_older,
+        "matching": len(chosen.seqs),
+        "with_text": len(texts.still_stored(db, chosen.seqs)),  # Those that a download holds.
+        "total": len(entries),
+        "answers": [
             replace(each, repeats=shown[seq]) for seq, each in _answers(db, list(shown), hidden).items()
         ],
-    )
+    }
 
 
 def exported_answers(db: Database, scope: Scope, asked: ExportParameters) -> list[dict[str, Any]]:
@@ -136,7 +124,9 @@ def _answers(db: Database, seqs: Sequence[int], hidden: set[int]) -> dict[int, A
             texts=Texts.of(events[seq]) if seq in events else None,
             scores=scores.get(seq, {}),
             labels=[
-                each for each in browsing.labels_on(db, row.app, row.id) if each.picked or seq not in hidden
+                each
+                for each in browsing.labels_on(db, row.app, row.id)
+                if each["picked"] or seq not in hidden
             ],
             verdict=None if seq in hidden else said.get(seq),
             comments={

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from sqlite_utils import Database
 
@@ -31,7 +30,7 @@ class IncidentParameters(PersonParameters):
     id: Number
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class IncidentDetails:
     diagnosis: Diagnosis | None = None
     trend: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
@@ -41,7 +40,7 @@ class IncidentDetails:
     labelled_bad: list[Answer] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class IncidentReport(IncidentDetails):
     incident: Explained
 
@@ -53,7 +52,7 @@ class AlertParameters(PersonParameters):
     id: Number | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class AlertReport(IncidentDetails):
     name: str
     about_pipeline: bool  # True for ingest alerts and for unknown names, such as the Prometheus rules'.
@@ -61,9 +60,6 @@ class AlertReport(IncidentDetails):
     states: list[AlertState]
     others: list[Alert]  # Other times that it fired, newest first.
     incident: Explained | None = None
-
-
-Report = TypeVar("Report", bound=IncidentDetails)
 
 
 def latest_incidents(
@@ -81,17 +77,17 @@ def incident_report(db: Database, scope: Scope, asked: IncidentParameters) -> In
         raise NotFoundError(f"incident {asked.id} is of another app")
     scope = replace(scope, app=incident.app)
     report = IncidentReport(incident=incident)
-    report = _with_evidence(db, scope, report, incident.lead, incident)
+    _add_evidence(db, scope, report, incident.lead, incident)
     found = report.diagnosis
     if found and not found.period and incident.cause != "unclear":  # Its events have expired.
-        found = replace(
+        report.diagnosis = replace(
             found,
             cause=incident.cause,
             explanation=EXPLANATIONS[incident.cause],
             looked_at=incident.looked_at,
             suspects=incident.suspects,
         )
-    return replace(report, diagnosis=found)
+    return report
 
 
 def alert_report(db: Database, scope: Scope, asked: AlertParameters) -> AlertReport:
@@ -112,18 +108,21 @@ def alert_report(db: Database, scope: Scope, asked: AlertParameters) -> AlertRep
     )
     if report.about_pipeline:
         return report
-    if not alert:
+    if alert:
+        known = incidents_of(db, scope.settings.analysis, scope.app)
+        holding = explained(db, scope.settings, [each for each in known if each.holds(alert.id)][:1])
+        report.incident = next(iter(holding), None)
+        _add_evidence(db, scope, report, alert, report.incident if shows_a_fall(alert) else None)
+    else:
         dimension = asked.dimension if asked.dimension in scope.dimensions else ANSWER_FAITHFULNESS
-        return _with_answers(db, scope, report, AnswersParameters(app=scope.app, dimension=dimension))
-    known = incidents_of(db, scope.settings.analysis, scope.app)
-    holding = explained(db, scope.settings, [each for each in known if each.holds(alert.id)][:1])
-    report = replace(report, incident=next(iter(holding), None))
-    return _with_evidence(db, scope, report, alert, report.incident if shows_a_fall(alert) else None)
+        report.answers_query = AnswersParameters(app=scope.app, dimension=dimension)
+        report.answers = _worst(db, scope, report.answers_query)
+    return report
 
 
-def _with_evidence(
-    db: Database, scope: Scope, report: Report, alert: Alert, incident: Explained | None
-) -> Report:
+def _add_evidence(
+    db: Database, scope: Scope, report: IncidentDetails, alert: Alert, incident: Explained | None
+) -> None:
     """Adds what `alert` watches during the incident's fall or, without one, during its own time."""
     step = int(seconds(scope.settings.analysis.step))
     if incident:
@@ -138,15 +137,10 @@ def _with_evidence(
     signal, suspects = diagnosis.signal, tuple(each for each in changes if each.suspect)
     start = period[0] if incident else min(period[0], alert.started_at - step)
     confirmed = any((each.name, each.dimension) == ("RagQualityRegressed", signal) for each in alerts)
-    report = replace(
-        report,
-        diagnosis=replace(diagnosis, changes=changes, suspects=suspects),
-        trend={
-            each: trend(db, alert, (start, charted_until), step, each)
-            for each in dict.fromkeys([CONTEXT_RELEVANCE, ANSWER_FAITHFULNESS, signal])
-        },
-        releases=releases(db, alert.app, step),
-    )
+    report.diagnosis = replace(diagnosis, changes=changes, suspects=suspects)
+    for each in dict.fromkeys([CONTEXT_RELEVANCE, ANSWER_FAITHFULNESS, signal]):
+        report.trend[each] = trend(db, alert, (start, charted_until), step, each)
+    report.releases = releases(db, alert.app, step)
     # The very lowest scores are those without contexts, which would not show a fault of generation.
     of_generation = diagnosis.cause == "generation" and signal != CONTEXT_RELEVANCE
     worst = "worst_with_good_contexts" if of_generation else "worst"
@@ -158,15 +152,15 @@ def _with_evidence(
         "until": ended_at and math.ceil(ended_at),
         "show": signal if signal in RATES else worst,
     }
+    report.answers_query = asked = AnswersParameters.model_validate(query)
+    report.answers = _worst(db, scope, asked)
     if confirmed:  # The judge may have scored these well.
-        by_people = AnswersParameters.model_validate(query | {"show": "labelled_bad"})
-        report = replace(report, labelled_bad=_with_answers(db, scope, report, by_people).answers)
-    return _with_answers(db, scope, report, AnswersParameters.model_validate(query))
+        report.labelled_bad = _worst(db, scope, asked.model_copy(update={"show": "labelled_bad"}))
 
 
-def _with_answers(db: Database, scope: Scope, report: Report, query: AnswersParameters) -> Report:
-    worst = worst_answers(db, scope, query.model_copy(update={"limit": _ANSWERS_SHOWN}), _ANSWERS_RANKED)
-    return replace(report, answers_query=query, answers=worst.answers)
+def _worst(db: Database, scope: Scope, query: AnswersParameters) -> list[Answer]:
+    shown = query.model_copy(update={"limit": _ANSWERS_SHOWN})
+    return list(worst_answers(db, scope, shown, _ANSWERS_RANKED)["answers"])
 
 
 def _match_rank(alert: Alert, asked: AlertParameters) -> tuple[float, ...]:

@@ -12,7 +12,6 @@ from monitor.config import Settings, seconds
 from monitor.errors import InputError, NotFoundError
 from monitor.events.labels import definitions
 from monitor.events.redaction import Redactor
-from monitor.labels.dimensions import dimensions
 from monitor.labels.draw import LabelSampler
 from monitor.stats.rates import RateEstimate
 from monitor.store import label_requests, labels, texts
@@ -93,7 +92,7 @@ class Progress:
 
 def progress(db: Database, scope: Scope, _: Parameters) -> Progress:
     """What the labels so far have bought, and how many events the next goal still lacks."""
-    found = (scope.snapshot.estimate(scope.app, name) for name in dimensions(settings=scope.settings))
+    found = (scope.snapshot.estimate(scope.app, name) for name in definitions(scope.settings))
     estimates = [each for each in found if each and each.events]
     version = min((each.gold_version for each in estimates), default=0)
     unread = labels.events_labelled_since(db, scope.app, version) if estimates else {}

@@ -16,7 +16,7 @@ from monitor.errors import InputError
 from monitor.store import events
 from monitor.store.analysis import rollups
 from monitor.times import DAY, Period, clock
-from monitor.web.views.documents import DocumentsParameters, documents
+from monitor.web.views.findings import DocumentsParameters, documents
 from monitor.web.views.scope import Scope, load_scope
 
 

@@ -27,7 +27,7 @@ _FIELD = re.compile(rf"({'|'.join(get_args(EventField))})\b")
 async def pipeline_state(request: web.Request, app: str | None = None) -> dict[str, Any]:
     """With `app`, the counts and rejects are that app's alone."""
     rejected = await request.app[BACKEND].store.run(_latest_rejects, app)
-    groups = await request.app[BACKEND].store.run(reject_groups, app)
+    groups = await request.app[BACKEND].store.run(_reject_groups, app)
     status = request.app[BACKEND].status  # Read here on the event loop, which is the thread that changes it.
     return {
         "problems": list(status.problems.values()),
@@ -67,7 +67,7 @@ def _latest_rejects(db: Database, app: str | None) -> list[dict[str, Any]]:
     ]
 
 
-def reject_groups(db: Database, app: str | None) -> list[dict[str, Any]]:
+def _reject_groups(db: Database, app: str | None) -> list[dict[str, Any]]:
     """The commonest reasons among the stored rejects. Without settings, only the sender can mend one."""
     counts: Counter[tuple[str, str]] = Counter()
     for kind, reason, records in rejects.count_by_reason(db, app):

@@ -12,9 +12,9 @@ from monitor.analysis.results import AlertState
 from monitor.analysis.snapshot import Snapshot, load_snapshot
 from monitor.config import Settings
 from monitor.events.event import DEFAULT_APP
-from monitor.labels.dimensions import dimensions
-from monitor.labels.serving import AnnotatorQueue
+from monitor.labels.record import AnnotatorQueue
 from monitor.store import events
+from monitor.store.scores import dimensions
 from monitor.web.auth.access import RefusalError, Viewer, viewer_of
 from monitor.web.routes import BACKEND
 from monitor.web.views.parameters import Asked, Parameters
@@ -62,7 +62,7 @@ def load_scope(db: Database, settings: Settings, app: str) -> Scope:
     troubled = [state.app for state in sorted(snapshot.firing, key=lambda state: state.severity)]
     busy = [estimate.app for estimate in snapshot.estimates]
     chosen = app or [*troubled, *busy, *apps, DEFAULT_APP][0]
-    return Scope(settings, snapshot, chosen, apps, dimensions(db, settings))
+    return Scope(settings, snapshot, chosen, apps, dimensions(db, settings.own_dimensions))
 
 
 async def run_view(
