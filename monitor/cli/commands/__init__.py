@@ -1,1 +1,1 @@
-"""One module for each command. Each exposes `command`, and imports torch or the daemon only when it runs."""
+"""One module for each command. Each exposes `command`, and imports what is slow to load only when it runs."""

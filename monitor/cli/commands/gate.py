@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from monitor.analysis.to_json import to_json
 from monitor.cli.options import (
     EXISTING_FILE,
     FILE_OR_STDIN,
@@ -19,9 +18,6 @@ from monitor.cli.options import (
     setting_option,
     with_store,
 )
-from monitor.release.gate import Criteria
-from monitor.release.gate_files import run_gate
-from monitor.release.gate_pairs import run_paired_gate
 
 _SHARE = click.FloatRange(0, 1)
 
@@ -60,6 +56,11 @@ def command(
     With --against, it compares FILE's answers with those of the other file, question by question.
     With --endpoint too, an LLM judges the answers that differ.
     """
+    from monitor.analysis.to_json import to_json
+    from monitor.release.gate import Criteria
+    from monitor.release.gate_files import run_gate
+    from monitor.release.gate_pairs import run_paired_gate
+
     if store.flags["evaluators.endpoint"] and not against:
         raise click.UsageError("--endpoint goes with --against: a database has the verdicts that `run` got")
     settings, criteria, db = store.with_verdicts(), Criteria(**given), store.path

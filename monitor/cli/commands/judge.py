@@ -19,7 +19,6 @@ from monitor.cli.output.training import print_evaluation, print_standings
 from monitor.errors import InputError, as_input_error
 from monitor.events.event import DIMENSIONS
 from monitor.judges.card import CARD_FILE, prefetch, read_card
-from monitor.promotion.status import standings
 from monitor.store.judges import stored_contexts
 
 _dimension_option = click.option("--dimension", type=click.Choice(DIMENSIONS), help="Only this one.")
@@ -210,6 +209,8 @@ def rollback(store: Store, dimension: str) -> None:
 @with_store
 def status(store: Store, as_json: bool) -> None:
     """Show the active judges, and whether it is time to retrain."""
+    from monitor.promotion.status import standings
+
     found = standings(store.db)
     if as_json:
         rows = [
