@@ -115,7 +115,7 @@ def _by_position(tokens: torch.Tensor, distances: torch.Tensor) -> list[torch.Te
     size = min(length, _CPU_BLOCK) if tokens.is_cpu else length
     return [
         _skew(block @ distances[:, length - start - block.shape[-2] : 2 * length - start].mT)
-        for start, block in zip(range(0, length, size), tokens.split(size, -2), strict=True)
+        for start, block in zip(range(0, length, size), torch.split(tokens, size, -2), strict=True)
     ]
 
 
