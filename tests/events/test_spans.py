@@ -1,10 +1,13 @@
 import itertools
 import json
+import math
 
 import pytest
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from monitor.events.event import Defaults, Turn
 from monitor.events.otel.joining import Trace
+from monitor.events.otel.otlp import json_spans, protobuf_spans
 from monitor.events.otel.spans import SpanPart
 from tests.events.support import ANSWER, CONTEXTS, DEFAULTS, QUERY, RECORD, parser, reason, texts
 from tests.events.traces import (
@@ -294,3 +297,21 @@ def test_parts_are_redacted_before_they_are_stored():
 def test_read_tells_records_from_traces():
     assert parser().read(json.dumps(RECORD).encode(), DEFAULTS).answer == ANSWER
     assert "not valid OTLP" in reason({"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]})
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, 0.0, 2**63 - 1, "NaN", False, [math.inf]])
+def test_an_attribute_keeps_its_value_and_type_in_both_encodings(value):
+    recorder = Recorder()
+    recorder.step({"given": value})
+    spans = protobuf_spans(as_protobuf(recorder.spans)) + json_spans(json.loads(as_json(recorder.spans)))
+    assert [repr(span.attributes["given"]) for span in spans] == [repr(value)] * 2
+
+
+def test_protobuf_gives_no_id_or_name_that_it_does_not_hold():
+    # In base64, 24 zeros look like 16 bytes in hex.
+    given = {"trace_id": bytes(24), "span_id": b"12345678", "parent_span_id": bytes(12)}
+    given |= {"attributes": [{"value": {"int_value": 1}}], "events": [{}]}
+    message = TracesData(resource_spans=[{"scope_spans": [{"spans": [given]}]}])
+    [span] = protobuf_spans(message.SerializeToString())
+    assert not span.has_valid_ids
+    assert (span.parent_id, span.attributes, span.events) == ("", {"": 1}, (("", {}),))

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +57,7 @@ def protobuf_spans(raw: bytes) -> list[Span] | None:
     except (DecodeError, ValueError, IndexError):
         return None
     # Its JSON form leaves out what is empty, so a missing id is not the fault that it is in a JSON message.
-    return list(_spans(MessageToDict(message), {"traceId": "", "spanId": ""}))
+    return list(_spans(MessageToDict(message), _from_base64, traceId="", spanId=""))
 
 
 def _within_limits(resources: Iterable[Mapping[str, Any]]) -> Iterator[tuple[dict[str, Any], Any]]:
@@ -116,20 +116,20 @@ def json_spans(record: object) -> list[Span] | None:
     if not isinstance(record, dict) or "resourceSpans" not in record:
         return None
     try:
-        return list(_spans(record, {}))
+        return list(_spans(record, _hex))
     except TooLargeError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise BadRecordError("the record has resourceSpans, but is not valid OTLP JSON") from None
 
 
-def _spans(message: Mapping[str, Any], defaults: Mapping[str, str]) -> Iterator[Span]:
+def _spans(message: Mapping[str, Any], read_id: Callable[[str], str], **defaults: str) -> Iterator[Span]:
     for shared, given in _within_limits(message.get("resourceSpans") or ()):
         span = {**defaults, **given}
-        parent_id = _hex(span.get("parentSpanId") or "")
+        parent_id = read_id(span.get("parentSpanId") or "")
         yield Span(
-            trace_id=_hex(span["traceId"]),
-            span_id=_hex(span["spanId"]),
+            trace_id=read_id(span["traceId"]),
+            span_id=read_id(span["spanId"]),
             parent_id=parent_id if parent_id.strip("0") else "",
             name=str(span.get("name") or ""),
             start=int(span.get("startTimeUnixNano") or 0) / 1e9,
@@ -138,7 +138,7 @@ def _spans(message: Mapping[str, Any], defaults: Mapping[str, str]) -> Iterator[
             truncated=int(span.get("droppedAttributesCount") or 0) > 0,
             attributes=shared | _attributes(span.get("attributes")),
             events=tuple(
-                (str(event.get("name")), _attributes(event.get("attributes")))
+                (str(event.get("name", "")), _attributes(event.get("attributes")))
                 for event in span.get("events") or ()
             ),
         )
@@ -149,12 +149,16 @@ def _hex(text: str) -> str:
     if _HEX_ID.fullmatch(text):
         return text.lower()
     with suppress(ValueError):
-        return base64.b64decode(text, validate=True).hex()
+        return _from_base64(text)
     return ""
 
 
+def _from_base64(text: str) -> str:
+    return base64.b64decode(text, validate=True).hex()
+
+
 def _attributes(pairs: Any) -> dict[str, Any]:
-    return {str(pair.get("key")): _value(pair.get("value") or {}) for pair in pairs or ()}
+    return {str(pair.get("key", "")): _value(pair.get("value") or {}) for pair in pairs or ()}
 
 
 def _value(value: Mapping[str, Any]) -> Any:
@@ -164,4 +168,6 @@ def _value(value: Mapping[str, Any]) -> Any:
         return _attributes(value["kvlistValue"].get("values"))
     if "intValue" in value:
         return int(value["intValue"])
+    if value.get("doubleValue") in ("NaN", "Infinity", "-Infinity"):  # JSON has no such numbers.
+        return float(value["doubleValue"])
     return next((value[key] for key in ("stringValue", "boolValue", "doubleValue") if key in value), None)
