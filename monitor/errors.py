@@ -21,11 +21,12 @@ class NotFoundError(InputError):
 
 
 @contextmanager
-def as_input_error(failure: str) -> Iterator[None]:
-    """Raises an OSError as `failure`, such as "cannot read FILE", followed by the system's reason."""
+def as_input_error(failure: str, file: object = None) -> Iterator[None]:
+    """Raises an OSError as `failure` and its reason. With `file`, it names the file at fault, or that one."""
     try:
         yield
     except BrokenPipeError:  # Whoever read the output has had enough, which is no fault.
         raise
     except OSError as error:
-        raise InputError(f"{failure}: {error.strerror}") from None
+        named = f"{failure} {error.filename or file}" if file else failure
+        raise InputError(f"{named}: {error.strerror}") from None

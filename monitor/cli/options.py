@@ -169,7 +169,7 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
 def write_output(file: Path, content: bytes | Iterable[bytes]) -> None:
     """The file - is stdout."""
-    with as_input_error(f"cannot write {file}"):
+    with as_input_error("cannot write", file):
         if file != STDIO:
             create_private(file)
         with click.open_file(file, "wb") as output:

@@ -100,6 +100,13 @@ def test_synth_keeps_questions_that_retrieve_their_passage_and_adds_negatives(cl
     assert "exists" in cli(*arguments).stderr
 
 
+def test_synth_names_the_file_that_is_in_its_way(cli):
+    Path("corpus.tsv").write_text("\n".join(["Document", *PASSAGES]))
+    Path("rows").touch()
+    result = cli("judge", "synth", "corpus.tsv", "--out", "rows/new.jsonl")
+    assert (result.exit_code, result.stderr) == (2, "error: cannot write rows: File exists\n")
+
+
 def test_drafts_go_on_after_an_interruption(tmp_path):
     class Flaky:
         name, calls = "flaky", 0

@@ -80,7 +80,7 @@ def synth(
     from monitor.training.synthetic.writers import LOCAL_MODEL, EndpointWriter, LocalWriter
 
     shots = read_shots(examples) if examples else ()
-    with as_input_error(f"cannot write {out}"):
+    with as_input_error("cannot write", out):
         out.parent.mkdir(parents=True, exist_ok=True)
         writer = (
             EndpointWriter(settings.evaluators)
@@ -135,7 +135,7 @@ def train(
     from monitor.training.finetune import Recipe
     from monitor.training.train import train_custom
 
-    with as_input_error(f"cannot write {settings.judges.folder}"):
+    with as_input_error("cannot write", settings.judges.folder):
         settings.judges.folder.mkdir(parents=True, exist_ok=True)
         for each in labelled:
             click.echo(

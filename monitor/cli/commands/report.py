@@ -12,14 +12,7 @@ from monitor.analysis.incidents import incidents_of
 from monitor.analysis.snapshot import load_snapshot
 from monitor.analysis.to_json import explained_drift, report_json, to_json
 from monitor.audits.agreement import which_to_believe
-from monitor.cli.options import (
-    NEW_FILE,
-    Store,
-    check_output,
-    json_option,
-    with_store,
-    write_output,
-)
+from monitor.cli.options import NEW_FILE, Store, check_output, json_option, with_store, write_output
 from monitor.cli.output import analysis
 from monitor.cli.output.evaluators import render_opinions
 from monitor.config import seconds
