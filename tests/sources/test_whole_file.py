@@ -104,3 +104,21 @@ def test_parquet_that_cannot_be_read_names_the_cause(cli, monkeypatch):
     assert "not readable Parquet" in cli("score", "cut.parquet").stderr
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "pip install pyarrow" in cli("score", "cut.parquet").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "count"),
+    [
+        ("log.csv", b"query,answer\n", 0),
+        ("log.jsonl", lines([record(1), record(2)]).replace(b"\n", b"\r"), 2),
+    ],
+)
+def test_a_lone_header_and_old_mac_line_ends_are_not_taken_for_broken_json(cli, name, content, count):
+    Path(name).write_bytes(content)
+    result = cli("check", "--source", name)
+    assert (result.exit_code, f"of {count} records, 0 would be rejected" in result.stdout) == (0, True)
+
+
+def test_a_log_with_a_stray_carriage_return_is_followed():
+    Path("app.log").write_bytes(b"Loading 50%\r" + lines([record(1), record(2)]))
+    assert not is_read_whole(Path("app.log"), EventSettings())

@@ -10,7 +10,7 @@ import sys
 import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -118,14 +118,19 @@ def can_be_followed(path: Path, settings: EventSettings) -> bool:
     with path.open("rb") as file:
         if file.peek().startswith((*_COMPRESSED, _XLSX, _PARQUET, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return False
-        lines = list(filter(bytes.strip, _top(lines_of(file, b"", LARGEST_HELD))))
+        top = _top(lines_of(file, b"", LARGEST_HELD))
+    lines, ends = list(filter(bytes.strip, top)), {line[-1:] for line in top}
+    if len(lines) > 1 and b"\r" in ends and b"\n" not in ends:  # A followed log is split at line feeds alone.
+        return False
     if path.suffix.lower() in _JSON_LINES and len(lines) > 1 and any(map(_is_object, lines)):
         return True
     try:
         first = list(islice(_items(path, settings), 2))
     except InputError:
         return path.suffix.lower() not in (".csv", ".tsv", ".json")
-    return not first or not isinstance(first[0], Row) or len(first) == len(lines) == 1
+    if not first:  # An empty file may grow into a log, but not a table that has only its header.
+        return not lines
+    return not isinstance(first[0], Row) or len(first) == len(lines) == 1
 
 
 def is_packed(start: bytes) -> bool:
@@ -209,10 +214,13 @@ def _text_items(
         whole = _joined(_uncut(lines), packed=packed)
         if packed and has_too_many_values(whole):
             raise TooLargeError(_TOO_LARGE_TO_UNPACK)
-        with suppress(BadRecordError, UnicodeDecodeError) if may_be_lines else nullcontext():
+        try:
             records = document_records(decoded(whole.rstrip(END_OF_FILE)))
             if not may_be_lines or len(records) > 1 or len(filled) > 1:
                 return _rows_of(records)
+        except (BadRecordError, UnicodeDecodeError):
+            if not may_be_lines:
+                raise
         lines = lines_of(io.BytesIO(whole), b"")
     return _json_lines(lines) if may_be_lines else _table_rows(_uncut(lines), names)
 
