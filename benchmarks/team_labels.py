@@ -24,7 +24,8 @@ from monitor.analysis.snapshot import load_snapshot
 from monitor.config import Settings
 from monitor.events.event import DIMENSIONS
 from monitor.labels.draw import LabelSampler
-from monitor.labels.record import AnnotatorQueue, record_labels, settle, undo_last
+from monitor.labels.record import record_labels, settle, undo_last
+from monitor.labels.serving import AnnotatorQueue
 from monitor.store import state
 from monitor.store.database import open_database
 from monitor.store.labels import Label

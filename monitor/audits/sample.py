@@ -26,7 +26,7 @@ from monitor.times import DAY, HOUR, Period
 _STATE = "evaluators.sample"
 _KEY_NAME = "evaluators"
 _EVENTS_AT_ONCE = 5_000
-_SPENT = "evaluators.reserve_spent"
+_RESERVE_SPENT = "evaluators.reserve_spent"
 
 
 class AuditSample:
@@ -92,12 +92,12 @@ class TopUp:
     def finish(self, db: Database, version: str, used: Usage, now: float) -> None:
         with transaction(db):
             verdicts.raise_probabilities(db, version, *astuple(self))
-            add_spent(db, now // DAY, used, _SPENT)
+            add_spent(db, now // DAY, used, _RESERVE_SPENT)
 
 
 def reserve_left(db: Database, settings: EvaluatorSettings, now: float) -> Usage:
     """What is left of the part of the caps that is kept for top-ups."""
-    spent = spent_on(db, now // DAY, _SPENT)
+    spent = spent_on(db, now // DAY, _RESERVE_SPENT)
     calls = int(RESERVED * settings.daily_calls) - spent.calls
     tokens = int(RESERVED * settings.daily_tokens) - spent.tokens
     return Usage(calls, tokens) if min(calls, tokens) > 0 else Usage()

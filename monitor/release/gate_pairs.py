@@ -16,7 +16,8 @@ from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DEFAULT_
 from monitor.judges.text.answers import read_answer
 from monitor.release.gate import Criteria, Failure, GateResult, inconclusive, rules_out
 from monitor.release.gate_files import Records, Scorer, read_all
-from monitor.release.pairing import Pairing, ask_about_changes, pair_up, question, with_verdicts
+from monitor.release.pair_verdicts import ask_about_changes, with_verdicts
+from monitor.release.pairing import Pairing, pair_up, question
 from monitor.stats.comparison import Difference
 from monitor.stats.paired import WEAK_JUDGE, Change, Run, judged_change, labelled_change
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from monitor.config import Settings, seconds
 from monitor.sources.file import FileSource
 from monitor.sources.kafka import KafkaSource
-from monitor.sources.lines import StdinSource
 from monitor.sources.source import Positions, Source
+from monitor.sources.stdin import StdinSource
 from monitor.sources.whole_file import WholeFileSource, is_read_whole
 
 

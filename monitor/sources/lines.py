@@ -1,17 +1,12 @@
-"""Splitting a stream of bytes into lines, and reading those of stdin."""
+"""Splitting a stream of bytes into lines, for files and stdin."""
 
-import asyncio
 import codecs
 import json
-import os
-import select
-import uuid
 from collections import deque
 from typing import NamedTuple
 
 from monitor.errors import InputError
 from monitor.events.values import LARGEST_HELD
-from monitor.sources.source import POLL_SECONDS, Chunk, Record, Source
 
 READ_BYTES = 1 << 18
 
@@ -67,31 +62,3 @@ class LineBuffer:
         # A line is cut far above any record's limit, so that it is rejected without filling memory.
         self._unfinished += data[: LARGEST_HELD - len(self._unfinished)]
         self._unfinished_size += len(data)
-
-
-class StdinSource(Source):
-    """A pipe cannot be read again, so a read returns every line that it took, whatever the limit."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._buffer = LineBuffer("stdin")
-
-    async def read(self, limit: int) -> Chunk:
-        return await asyncio.to_thread(self._read) if limit and not self.exhausted else Chunk()
-
-    def _read(self) -> Chunk:
-        if select.select([self._descriptor], [], [], POLL_SECONDS)[0]:
-            data = os.read(self._descriptor, READ_BYTES)
-            self._buffer.feed(data)
-            if not data:
-                self._buffer.finish()
-                self.exhausted = True
-        else:
-            self._buffer.finish_if_whole()
-        records = [
-            Record(raw=line.text, stream="stdin", position=f"stdin line {line.number}", id=uuid.uuid4().hex)
-            for line in self._buffer.lines
-            if line.text.strip()
-        ]
-        self._buffer.lines.clear()
-        return Chunk(records)

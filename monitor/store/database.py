@@ -1,4 +1,4 @@
-"""The database file: opening, migrating, locking and copying it, with transactions and bulk inserts."""
+"""The database file: opening, migrating, locking and copying it; transactions, threads and bulk inserts."""
 
 import asyncio
 import json

@@ -24,7 +24,7 @@ def last_seq(db: Database) -> int:
 
 def settled_seq(db: Database) -> int:
     """The row up to which no event waits for the judges."""
-    return _before_first_pending(db, "1")
+    return _before_first_pending(db, "TRUE")
 
 
 def settled_traffic_seq(db: Database, before: float) -> int:
@@ -46,7 +46,7 @@ def newest_time(db: Database, app: str) -> float | None:
 
 def last_received(db: Database, app: str) -> float:
     """When the app's newest event came in, by the wall clock. 0 if it has none."""
-    return _of_newest(db, app, "received_at", "1") or 0.0
+    return _of_newest(db, app, "received_at", "TRUE") or 0.0
 
 
 def newest_time_within(db: Database, app: str, seq: int, limit: float) -> float | None:

@@ -6,13 +6,12 @@ from aiohttp import web
 from cachetools import LRUCache
 
 from monitor.config.daemon import TOKENS_VARIABLE
-from monitor.web import api, otlp, pages
+from monitor.web import api, assets, otlp, pages
 from monitor.web.auth import session
 from monitor.web.auth.access import ACCESS, Access
 from monitor.web.auth.guard import guard
 from monitor.web.auth.tokens import load_tokens
 from monitor.web.labelling import disagreements, naming, queue, sheets
-from monitor.web.rendering import ASSETS
 from monitor.web.routes import BACKEND, Backend
 from monitor.web.server import probe_routes
 from monitor.web.views.labelling import check_guidelines
@@ -41,7 +40,7 @@ def build_application(backend: Backend) -> web.Application:
         log.warning(
             "off loopback the page and the API need a token, so they are off: set %s", TOKENS_VARIABLE
         )
-    unguarded = [*probe_routes(backend.status, backend.registry), ASSETS]
+    unguarded = [*probe_routes(backend.status, backend.registry), assets.ROUTE]
     roles = {handler: role for table in TABLES for handler, role in table.roles.items()}
     application = web.Application(
         middlewares=[guard(roles, {route.handler for route in unguarded})],

@@ -1,9 +1,7 @@
 """Templates into responses. All that a template prints is escaped, unless `markdown` has built it."""
 
 import asyncio
-import hashlib
 import re
-from importlib.resources import files
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -13,22 +11,12 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from monitor.analysis.health import health
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS
 from monitor.events.labels import definitions
-from monitor.web import charts, markdown, wording
+from monitor.web import assets, charts, markdown, wording
 from monitor.web.answer_view import answer_view
 from monitor.web.auth.access import CALLER, LOCAL, person_of
 from monitor.web.routes import BACKEND
 
 _OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
-_TYPES = {
-    **dict.fromkeys(("style.css", "answer.css", "labelling.css"), "text/css"),
-    **dict.fromkeys(("page.js", "answer.js", "labelling.js"), "text/javascript"),
-    "icon.svg": "image/svg+xml",
-}
-_BODIES = {name: files(__package__).joinpath("static", name).read_bytes() for name in _TYPES}
-# Each holds a hash of its file, so browsers may cache it.
-_ASSET_ADDRESSES = {
-    name: f"/static/{name}?{hashlib.sha256(body).hexdigest()[:12]}" for name, body in _BODIES.items()
-}
 
 
 def link(path: str, **parameters: object) -> str:
@@ -69,7 +57,7 @@ def _environment(*, live: bool) -> Environment:
         "live": live,
         "link": link if live else lambda *_, **__: "",
         "trace_link": trace_link,
-        "assets": _ASSET_ADDRESSES,
+        "assets": assets.ADDRESSES,
         "answer_view": answer_view,
         "charts": charts,
         "definitions": definitions,
@@ -105,15 +93,3 @@ async def page(request: web.Request, template: str, *, status: int = 200, **valu
 
     body = await asyncio.to_thread(render)
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
-
-
-async def _asset(request: web.Request) -> web.Response:
-    name = request.match_info["name"]
-    if name not in _TYPES:
-        raise web.HTTPNotFound
-    headers = {"Cache-Control": "max-age=31536000, immutable"}
-    return web.Response(body=_BODIES[name], content_type=_TYPES[name], charset="utf-8", headers=headers)
-
-
-# It needs no token, so that the sign-in and error pages are styled too.
-ASSETS = web.get("/static/{name}", _asset)

@@ -7,7 +7,7 @@ import pytest
 from dev.harness import lines, record
 from monitor.errors import InputError
 from monitor.sources.file import FileSource
-from monitor.sources.lines import StdinSource
+from monitor.sources.stdin import StdinSource
 from tests.sources.reading import Reader, raws
 
 R = [record(number) for number in range(8)]

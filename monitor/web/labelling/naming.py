@@ -1,4 +1,4 @@
-"""Asking people for their name, once, before anything is done under it."""
+"""Handlers that act under a person's name, and asking for it, once, before anything is done under it."""
 
 import unicodedata
 from collections.abc import Awaitable, Callable, Collection, Mapping

@@ -12,7 +12,7 @@ from monitor.analysis.results import AlertState
 from monitor.analysis.snapshot import Snapshot, load_snapshot
 from monitor.config import Settings
 from monitor.events.event import DEFAULT_APP
-from monitor.labels.record import AnnotatorQueue
+from monitor.labels.serving import AnnotatorQueue
 from monitor.store import events
 from monitor.store.scores import dimensions
 from monitor.web.auth.access import RefusalError, Viewer, viewer_of
