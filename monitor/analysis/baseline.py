@@ -180,6 +180,8 @@ class BaselineKeeper:
     ) -> LabelArrays:
         """Those that the scores show to be worse, or these labels do, as the judge may not see it."""
         seqs, members, state = book.drawn.draw.seqs, book.drawn.members, self._state
+        if not state.new_variants:
+            return rows
         assert seqs is not None
         assert rows.seqs is not None
         new = {name: np.isin(rows.seqs, seqs[members.get(name, [])]) for name in state.new_variants}
@@ -277,11 +279,13 @@ class BaselineKeeper:
     def _read_without(self, names: list[str], series: str, periods: list[Period]) -> tuple[Floats, Floats]:
         """The steps of all traffic, less these variants' part."""
         parts = [self._rollups.read(name, series, *periods) for name in (ALL_TRAFFIC, *names)]
+        if not names:
+            return parts[0]
         starts = np.unique(np.concatenate([own for own, _ in parts]))
         rest = np.zeros((len(starts), tally.SIZE))
         for index, (own, tallies) in enumerate(parts):
             np.add.at(rest, np.searchsorted(starts, own), -tallies if index else tallies)
-        return starts, np.where(rest > 1e-6, rest, 0) if names else rest  # Rounding leaves crumbs.
+        return starts, np.where(rest > 1e-6, rest, 0)  # Rounding leaves crumbs.
 
     def _total(self, series: str) -> Floats:
         worse = self._state.worse_variants.get(series, [])

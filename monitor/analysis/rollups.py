@@ -56,9 +56,10 @@ class Steps:
         """Sums the steps into periods of `width` seconds. A width of 0 keeps each step separate."""
         starts, firsts = np.unique(self.starts // width * width if width else self.starts, return_index=True)
         for (segment, series), tallies in self.tallies.items():
-            totals = np.add.reduceat(tallies, firsts)
-            for index in np.flatnonzero(totals.any(axis=1)).tolist():
-                yield Rollup(width, segment, series, float(starts[index]), totals[index])
+            totals = tallies if len(firsts) == len(tallies) else np.add.reduceat(tallies, firsts)
+            for start, total, held in zip(starts.tolist(), totals, totals.any(axis=1).tolist(), strict=True):
+                if held:
+                    yield Rollup(width, segment, series, start, total)
 
     def split(self, time: float) -> tuple["Steps", "Steps"]:
         """The steps that start before `time`, and the others."""
@@ -123,6 +124,7 @@ class Rollups:
         self.step = int(seconds(settings.step))
         self._widths = sorted({HOUR, self._round, self.step}, reverse=True)
         self._added = NO_STEPS
+        self._last_read: dict[object, tuple[Period, list[tuple[float, Floats]]]] = {}
         self._unscored: dict[str, list[int]] = {}  # The added events that had no score yet, by dimension.
         self.watched: dict[str, Watched] = {}  # The added events, by series.
         self.unseen: Steps | None = None  # If set, it replaces what the detectors have yet to see.
@@ -265,7 +267,12 @@ class Rollups:
 
     def _rows(self, width: int, segment: str, series: str, period: Period) -> list[tuple[float, Floats]]:
         version = self._judges.get(series, "")
-        rows = stored_rollups.read_rollups(self._db, self._app, width, segment, series, *period, version)
+        key, (start, end) = (width, segment, series, version), period
+        (first, last), rows = self._last_read.get(key, ((math.inf, -math.inf), []))
+        if start < first or end > last:
+            rows = stored_rollups.read_rollups(self._db, self._app, width, segment, series, *period, version)
+            self._last_read[key] = period, rows
+        rows = [row for row in rows if start <= row[0] < end]
         if (tallies := self._added.tallies.get((segment, series))) is not None:
             added = Steps(self._added.starts, {(segment, series): tallies}).rollups(width)
             rows += [(each.start, each.tally) for each in added if period[0] <= each.start < period[1]]

@@ -1,7 +1,6 @@
 """One step's view of an app: what it read at the start, and what the engine is to commit."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,7 +75,7 @@ class Step:
 
     def end_withdrawn_variants(self) -> None:
         self.watches = [
-            replace(watch, track=Track(settled_at=self.now, withdrawn=True))
+            watch._replace(track=Track(settled_at=self.now, withdrawn=True))
             if watch.track.cusum.firing and self.segments.withdrawn(watch.segment, self.now)
             else watch
             for watch in self.watches

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,18 +10,19 @@ from numpy.typing import NDArray
 
 from monitor.stats import tally
 from monitor.stats.rates import Floats
-from monitor.times import DAY, HOUR
+from monitor.times import DAY, HOUR, WEEK
 
 # "bad" is one less the value, and "low" is a value within the baseline's bottom decile.
 Signal = Literal["bad", "low", "unscored", "failed", "identical"]
 
+_WEEK = np.arange(0.0, WEEK, HOUR)
 _HOURS_FOR_A_WAVE = 16
 _CLEAR_Z = 3
 _BEYOND_A_CYCLE = 0.05  # Standard deviations: 4 or 5 points to a judge of AUROC 0.8.
 _PRIOR_HOURS = 3  # Imagined hours of independent events, which steady a short baseline's dispersion.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     signal: Signal
     mean: float
@@ -33,7 +35,11 @@ class Profile:
     low_bins: int = 0
 
     def expected(self, times: Floats) -> Floats:
-        offsets: Floats = np.take(self.by_hour, _hours(times)) + np.take(self.by_weekend, _weekends(times))
+        return self._by_hour_of_week[(times // HOUR).astype(np.intp) % len(_WEEK)]
+
+    @cached_property
+    def _by_hour_of_week(self) -> Floats:
+        offsets: Floats = np.take(self.by_hour, _hours(_WEEK)) + np.take(self.by_weekend, _weekends(_WEEK))
         return self.mean + offsets
 
     def exceeded_by(self, badness: float, events: int) -> bool:

@@ -5,6 +5,7 @@ Angelopoulos et al., "Prediction-powered inference" (2023) and "PPI++" (arXiv:23
 
 import math
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import Any, Literal, Self, get_args
 
@@ -59,7 +60,7 @@ class ScoreSums:
         return max(0.0, squares + centre**2 * self.weight_squared) / self.weight**2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Labelled:
     """Rows with a label and a score. Rows of one cluster, such as a conversation, may be correlated."""
 
@@ -69,18 +70,41 @@ class Labelled:
     clusters: NDArray[Any] | None = None
 
     def mean(self, values: Floats) -> float:
-        return float(self.weights @ values / self.weights.sum())
+        return float(self._shares @ values)
 
     def variance_of_mean(self, values: Floats) -> float:
-        return variance_of_mean(values, self.weights, self.clusters)
+        """Clusters may only raise it, since a few give a noisy figure."""
+        deviations = values - self.mean(values)
+        errors = self._shares * deviations
+        # A few heavy rows that happen to agree would hide their variance, so they get at least that of all.
+        variance = max(_sum_of_squares(errors), float(errors @ deviations) / self.effective_rows)
+        if self._groups is None:
+            return variance
+        return max(variance, _sum_of_squares(np.bincount(self._groups, errors)))
 
-    def where(self, kept: NDArray[np.bool_]) -> "Labelled":
-        clusters = None if self.clusters is None else self.clusters[kept]
-        return Labelled(self.labels[kept], self.scores[kept], self.weights[kept], clusters)
+    @cached_property
+    def score_variance(self) -> float:
+        return self.variance_of_mean(self.scores)
 
-    @property
+    @cached_property
+    def by_label(self) -> list["Labelled"]:
+        """The bad rows and the good ones."""
+        columns = (self.labels, self.scores, self.weights, self.clusters)
+        kinds = (self.labels == 0, self.labels == 1)
+        return [Labelled(*(each[kept] for each in columns if each is not None)) for kept in kinds]
+
+    @cached_property
     def effective_rows(self) -> float:
         return effective_rows(self.weights)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        shares: Floats = self.weights / self.weights.sum()
+        return shares
+
+    @cached_property
+    def _groups(self) -> NDArray[np.intp] | None:
+        return None if self.clusters is None else np.unique(self.clusters, return_inverse=True)[1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,11 +251,11 @@ def label_shift_rate(
 ) -> RateEstimate:
     """Where the traffic's mean score lies between those of bad and good rows, with Fieller's interval."""
     unknown = RateEstimate(gold.mean(gold.labels), 0.0, 1.0)
-    bad, good = (gold.where(gold.labels == label) for label in (0, 1))
+    bad, good = gold.by_label
     if traffic.empty or min(len(bad.labels), len(good.labels)) < _LABEL_SHIFT_ROWS_PER_CLASS:
         return unknown
     rise, gap = traffic.mean - bad.mean(bad.scores), good.mean(good.scores) - bad.mean(bad.scores)
-    var_bad, var_good = (rows.variance_of_mean(rows.scores) for rows in (bad, good))
+    var_bad, var_good = bad.score_variance, good.score_variance
     # A few bad rows, or a few events, may agree by chance, so each gets at least the spread of more rows.
     var_bad = max(var_bad, var_good * good.effective_rows / bad.effective_rows)
     var_traffic = design_effect * variance_of_traffic(gold, traffic)
@@ -251,21 +275,12 @@ def label_shift_rate(
 
 def variance_of_traffic(gold: Labelled, traffic: ScoreSums) -> float:
     """The variance of the traffic's mean score, and at least what scores like the gold's would give."""
-    spread = gold.variance_of_mean(gold.scores) * gold.effective_rows
+    spread = gold.score_variance * gold.effective_rows
     return max(traffic.squared_error(traffic.mean), spread * traffic.weight_squared / traffic.weight**2)
 
 
 def variance_of_mean(values: Floats, weights: Floats, clusters: NDArray[Any] | None = None) -> float:
-    """The variance of a weighted mean. Clusters may only raise it, since a few give a noisy figure."""
-    shares = weights / weights.sum()
-    errors = shares * (values - shares @ values)
-    # A few heavy rows that happen to agree would hide their variance, so they get at least that of all rows.
-    variance = max(_sum_of_squares(errors), float(errors @ (values - shares @ values) * (shares @ shares)))
-    if clusters is not None:
-        variance = max(
-            variance, _sum_of_squares(np.bincount(np.unique(clusters, return_inverse=True)[1], errors))
-        )
-    return variance
+    return Labelled(values, values, weights, clusters).variance_of_mean(values)
 
 
 def effective_rows(weights: Floats) -> float:
@@ -273,6 +288,7 @@ def effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+@lru_cache
 def normal_quantile(alpha: float) -> float:
     """The z value of a two-sided interval at level `alpha`."""
     return -NormalDist().inv_cdf(alpha / 2)

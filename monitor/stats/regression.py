@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.stats.classification import auroc, count_below
+from monitor.stats.classification import count_below
 from monitor.stats.cusum import Cusum, calibrate
 from monitor.stats.detectors import BEYOND_MARGIN, DAYS_A_MONTH, LABEL_SHARE_OF_PAGES, AlarmBudget
 from monitor.stats.rates import Floats
@@ -52,6 +52,9 @@ def replay(times: Floats, evidence: Floats, *, firing_since: float | None) -> Cu
     if firing_since is not None:
         cusum, since = Cusum(1.0, True, firing_since), times >= firing_since
         times, evidence = times[since], evidence[since]
+    # Where the sum was lowest, the level was 0 and all before it forgotten.
+    if (sums := cusum.level + evidence.cumsum()).min(initial=1) < 0:
+        cusum, times, evidence = Cusum(), times[sums.argmin() + 1 :], evidence[sums.argmin() + 1 :]
     for time, each in zip(times.tolist(), evidence.tolist(), strict=True):
         cusum.add(each, time)
     return cusum
@@ -88,4 +91,4 @@ def discrimination(labels: Floats, scores: Floats) -> Discrimination | None:
         return None
     above, below = count_below(good, bad) / len(bad), count_below(bad, good) / len(good)
     variance = above.var(ddof=1) / len(good) + below.var(ddof=1) / len(bad)
-    return Discrimination(auroc(labels, scores), float(variance) + 1 / min(len(bad), len(good)) ** 2)
+    return Discrimination(float(above.mean()), float(variance) + 1 / min(len(bad), len(good)) ** 2)

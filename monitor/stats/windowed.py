@@ -21,6 +21,7 @@ from monitor.times import DAY
 
 # A day is left out while it has fewer labels than this and most of its draw is still waiting.
 _LABELS_FOR_A_DAY = 5
+_RATES_A_DAY = 1_000  # Keeps two days further apart than any two rates, which are powers of two.
 _NEGLIGIBLE_SCORE_GAP = 0.002
 # Room for a judge that errs otherwise than it did on the gold, checked on RAGTruth's training split.
 _REFERENCE_ROOM, _STALE_ROOM = 0.05, 0.2
@@ -42,8 +43,8 @@ class LabelArrays:
     seqs: NDArray[np.intp] | None = None  # The events' numbers, by which labels and verdicts find each other.
 
     def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "LabelArrays":
-        columns = (getattr(self, name) for name in self.__slots__)
-        return LabelArrays(*(column[kept] for column in columns if column is not None))
+        columns = (self.times, self.labels, self.scores, self.event_weights, self.weights, self.clusters)
+        return LabelArrays(*[each[kept] for each in (*columns, self.seqs) if each is not None])
 
     def weighted(self, weights: Floats) -> "LabelArrays":
         return replace(self, weights=weights)
@@ -56,7 +57,7 @@ class LabelArrays:
         )
 
     def between(self, start: float, end: float) -> "LabelArrays":
-        return self.where(slice(*np.searchsorted(self.times, [start, end])))
+        return self.where(slice(self.times.searchsorted(start), self.times.searchsorted(end)))
 
     @property
     def returned(self) -> NDArray[np.bool_]:
@@ -71,27 +72,31 @@ class LabelArrays:
 
 def returned_sample(draw: LabelArrays) -> LabelArrays:
     """The completed labels, reweighted to cover the unlabelled draws of the same day and sampling rate."""
-    days = np.unique(draw.times // DAY, return_inverse=True)[1]
-    rates = np.round(np.log2(draw.weights))
-    weights = np.zeros(len(draw))
-    for day in range(days.max(initial=-1) + 1):
-        drawn = np.flatnonzero(days == day)
-        back = draw.returned[drawn]
-        if back.sum() < min(_LABELS_FOR_A_DAY, len(drawn) / 2):
-            continue
-        known = np.unique(rates[drawn][back])
-        # A rate with no label back joins the nearest that has one.
-        strata = np.abs(rates[drawn, None] - known).argmin(axis=1)
-        own = draw.weights[drawn]
-        weights[drawn] = own * back * (np.bincount(strata, own) / np.bincount(strata, own * back))[strata]
+    if not (back := draw.returned).any():
+        return draw.where(back)
+    days = (draw.times // DAY - draw.times[0] // DAY).astype(np.intp)
+    enough = np.bincount(days, back) >= np.minimum(_LABELS_FOR_A_DAY, np.bincount(days) / 2)
+    # A stratum is a day and a rate. One with no label back joins the day's nearest that has one.
+    cells = days * _RATES_A_DAY + np.round(np.log2(draw.weights))
+    known = np.unique(cells[back])
+    strata = ((known[:-1] + known[1:]) / 2).searchsorted(cells)
+    drawn = draw.weights * enough[days]
+    scale = np.bincount(strata, drawn) / np.bincount(strata, draw.weights * back)
+    weights = drawn * back * scale[strata]
     return draw.weighted(weights).where(weights > 0)
+
+
+def on_days_of(sample: LabelArrays, times: Floats) -> NDArray[np.bool_]:
+    """Whether the sample has a row on the day of each time."""
+    midnights = times // DAY * DAY
+    return sample.times.searchsorted(midnights) < sample.times.searchsorted(midnights + DAY)
 
 
 def live_terms(sample: LabelArrays, starts: Floats, tallies: Floats) -> tuple[Labelled, ScoreSums]:
     """Both terms of PPI for the days that `sample` covers. `tallies` hold its span, by the hour."""
     days, day_of_label = np.unique(sample.times // DAY, return_inverse=True)
-    covered = np.isin(starts // DAY, days)
-    starts, tallies = starts[covered], tallies[covered]
+    covered = on_days_of(sample, starts)
+    starts, tallies = starts[covered], tallies[covered, tally.SUMS]
     # Each day's labels stand for the traffic that the day really had.
     traffic = np.bincount(np.searchsorted(days, starts // DAY), tallies[:, tally.WEIGHT], len(days))
     drawn = np.bincount(day_of_label, sample.weights)
@@ -151,7 +156,7 @@ def scores_differ(gold: Labelled, traffic: ScoreSums, design_effect: float = 1.0
     """Whether the traffic's mean score differs from the gold set's, which then does not represent it."""
     if traffic.empty:
         return False
-    variance = gold.variance_of_mean(gold.scores) + design_effect * variance_of_traffic(gold, traffic)
+    variance = gold.score_variance + design_effect * variance_of_traffic(gold, traffic)
     gap = traffic.mean - gold.mean(gold.scores)
     z = _Z_IF_LOWER if gap < 0 else _Z_IF_HIGHER
     return abs(gap) > max(_NEGLIGIBLE_SCORE_GAP, z * math.sqrt(variance))

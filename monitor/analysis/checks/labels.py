@@ -159,5 +159,5 @@ def _per_day(verdicts: LabelArrays) -> float:
 
 
 def _discrimination(labels: LabelArrays) -> Discrimination | None:
-    scored = labels.where(~np.isnan(labels.scores))
-    return discrimination(scored.labels, scored.scores)
+    scored = ~np.isnan(labels.scores)
+    return discrimination(labels.labels[scored], labels.scores[scored])

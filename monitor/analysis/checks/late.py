@@ -45,7 +45,7 @@ class LateCheck:
             rerun.add(step)
         if rerun.cusum.firing and rerun.cusum.onset == track.cusum.onset:
             rerun.weight, rerun.bad = track.weight, track.bad  # It had counted some of these steps already.
-        return replace(watch, track=rerun)
+        return watch._replace(track=rerun)
 
     def _look_for_trouble(self, watch: Watch, first: float, last: float) -> tuple[Watch, list[PastTrouble]]:
         track, rerun, past = watch.track, Track(), []
@@ -60,13 +60,13 @@ class LateCheck:
                 continue
             if fired:
                 past.append((replace(fired, ending="recovered"), step.start + self.step))
-            verdict = replace(watch, track=rerun).verdict(self.app)
+            verdict = watch._replace(track=rerun).verdict(self.app)
             fired = None if fired else replace(verdict, started_at=step.start + self.step)
         if track.cusum.firing:
             return watch, past
         if fired and (ending := self._why_over(watch, rerun)):
             return watch, [*past, (replace(fired, ending=ending), (rerun.peak_at or last) + self.step)]
-        return replace(watch, track=replace(rerun, settled_at=track.settled_at)), past
+        return watch._replace(track=replace(rerun, settled_at=track.settled_at)), past
 
     def _why_over(self, watch: Watch, rerun: Track) -> Ending | None:
         if self.long_gone(watch.segment):

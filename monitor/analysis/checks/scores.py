@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product, repeat
+from typing import NamedTuple
 
 from monitor.analysis.results import ALL_TRAFFIC, AlertState
 from monitor.analysis.rollups import TRAFFIC, Steps
@@ -14,6 +15,7 @@ from monitor.config.analysis import AnalysisSettings
 from monitor.stats.detectors import WORST_USUAL_RETRIEVAL, AlarmBudget, Detector
 
 _SUSPICIOUS = 0.4
+_detector = lru_cache(maxsize=4_096)(Detector)
 
 
 def budget_of(settings: AnalysisSettings, dimensions: int, traffic_growth: float = 1.0) -> AlarmBudget:
@@ -21,8 +23,7 @@ def budget_of(settings: AnalysisSettings, dimensions: int, traffic_growth: float
     return AlarmBudget(*alarms, settings.margin, max(1, dimensions))
 
 
-@dataclass(frozen=True, slots=True)
-class Watch:
+class Watch(NamedTuple):
     """One rule's detector on one series of one segment."""
 
     alert: AlertType
@@ -90,7 +91,7 @@ def watches_of(settings: AnalysisSettings, state: AnalysisState) -> Iterator[Wat
             if rule.signal == "failed" and (not profile or profile.mean > WORST_USUAL_RETRIEVAL.mean):
                 profile = WORST_USUAL_RETRIEVAL
             if profile:
-                detector = Detector(rule, profile, budget, critical=alert.critical, of_variant=bool(segment))
+                detector = _detector(rule, profile, budget, critical=alert.critical, of_variant=bool(segment))
                 yield Watch(alert, rule, segment, series, name, track, detector)
                 continue
             # A critical alert stays open while its detector has no baseline, and any while one is rebuilt.
@@ -119,8 +120,8 @@ def observe(watches: Sequence[Watch], steps: Steps) -> tuple[list[Watch], dict[f
             track = watch.track.copy()
             for step in inputs:
                 if track.add(step):
-                    turns[step.start][index] = replace(watch, track=track.copy())
-            after[index] = replace(watch, track=track)
+                    turns[step.start][index] = watch._replace(track=track.copy())
+            after[index] = watch._replace(track=track)
     current, history = dict(enumerate(watches)), {}
     for start in sorted(turns):
         current |= turns[start]

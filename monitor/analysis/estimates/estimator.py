@@ -33,6 +33,7 @@ from monitor.stats.windowed import (
     frozen_rate,
     live_terms,
     matched_verdicts,
+    on_days_of,
     rest_differs,
     returned_sample,
     scores_differ,
@@ -224,7 +225,7 @@ class Estimator:
         """Live if the labelled span stands for the window. Otherwise these are labels on other traffic."""
         step, span = self.rollups.step, self._span(sample)
         span_starts, span_tallies = self.rollups.read(raw.segment, raw.dimension, span)
-        part = span_tallies[np.isin(span_starts // DAY, sample.times // DAY)].sum(axis=0)
+        part = span_tallies[on_days_of(sample, span_starts)].sum(axis=0)
         covered = float(part[tally.WEIGHT] / whole[tally.WEIGHT])
         reason = _REST_DIFFERS if rest_differs(part, whole) else None
         if covered < _LEAST_COVERED_AFTER_CHANGE:

@@ -56,6 +56,8 @@ def mean_scores(db: Database, seqs: Sequence[int]) -> dict[str, float]:
 
 
 def latest_version(db: Database, app: str, watermark: float) -> str | None:
+    if not db.execute("SELECT 1 FROM embeddings").fetchone():  # The search would read every event.
+        return None
     return _version(db, app, "AND timestamp <= ? ORDER BY timestamp DESC, seq DESC", watermark)
 
 
