@@ -19,6 +19,7 @@ import numpy as np
 
 from dev import simulated
 from dev.simulated import DAY, FAITHFULNESS, HOUR, MONDAY, WEEK
+from monitor.analysis.baseline import BASELINE_LABELS
 from monitor.analysis.checks.scores import budget_of
 from monitor.analysis.engine import Engine
 from monitor.analysis.snapshot import load_snapshot
@@ -34,7 +35,6 @@ from monitor.store.database import open_database
 
 STEP = 300
 LABELS_A_DAY = 50
-BASELINE_LABELS = 300
 BUDGET = budget_of(Settings().analysis, dimensions=3)
 REGRESSED = "RagQualityRegressed"
 
@@ -81,13 +81,14 @@ def label_free_tests(events):
             if rule.on_scores != (dimension is not None):
                 continue
             profile = fit_profile(starts[:split], tallies[:split], rule.signal, WEEK)
-            detector = Detector(rule, profile, BUDGET, critical=alert.critical)
+            alarms = BUDGET.of_rule(rule, critical=alert.critical)
+            detector = Detector(rule, profile, alarms, BUDGET.margin, critical=alert.critical)
             evidence = detector.evidence(starts[split:], tallies[split:])
             yield alert.name, dimension, starts[split:] + STEP, evidence
 
 
 def label_alarms(labelled, warnings):
-    """The first 300 labels of each dimension are its baseline."""
+    """Each dimension's first labels are its baseline, as where labelling begins late."""
     alarms = []
     for dimension in range(labelled.labels.shape[1]):
         rows = labelled[~np.isnan(labelled.scores[:, dimension])]
@@ -103,8 +104,8 @@ def label_alarms(labelled, warnings):
                     baseline_rate=np.average(rows.labels[before, dimension], weights=weights[before]),
                     baseline_rows=effective_rows(weights[before]),
                     labels_per_day=LABELS_A_DAY,
-                    budget=BUDGET,
-                    suspected=suspected,
+                    pages=BUDGET.of_labels(growing=False, suspected=suspected),
+                    margin=BUDGET.margin,
                 )
             )
             for suspected in (False, True)

@@ -22,7 +22,8 @@ from monitor.store.analysis import alerts
 from monitor.store.analysis.baselines import Baseline
 from monitor.times import DAY, HOUR, WEEK, Period, clock, floor_to, without
 
-_BASELINE_LABELS = 300  # The most to use when the baseline's own period has too few.
+# The most to use when the baseline's own period has too few. By default a week's, as weekends differ.
+BASELINE_LABELS = 350
 _LEAST_GROWTH = 0.1
 # A shorter warning may be the daily cycle, which the baseline must learn or it would warn every day.
 _DAILY_DIP = 0.75 * DAY
@@ -169,11 +170,17 @@ class BaselineKeeper:
         healthy = self._without_worse_variants(dimension, book, stream.where(inside))
         count, half = len(healthy.between(baseline.start, baseline.end)), len(stream) // 2
         if count < needed:
-            count = max(needed, min(half, _BASELINE_LABELS))
+            count = max(needed, min(half, BASELINE_LABELS))
         elif baseline.provisional:
             count = max(needed, min(half, count))
         before = healthy.where(slice(max(count, min(half, wanted))))
         return before, stream.where(stream.times > before.times.max(initial=-math.inf))
+
+    def awaits_more(self, before: LabelArrays) -> bool:
+        """Whether these labels of the baseline are not yet all that it will take."""
+        if not self.baseline or self.baseline.provisional:
+            return True
+        return 0 < len(before) < BASELINE_LABELS and before.times[-1] >= self.baseline.end
 
     def _without_worse_variants(
         self, dimension: str, book: LabelBook | VerdictBook, rows: LabelArrays

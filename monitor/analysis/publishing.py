@@ -224,5 +224,6 @@ def _check(step: Step, dimension: str, book: LabelBook | VerdictBook, wanted: in
         stream=book.stream.between(-math.inf, step.now),
         before=before,
         after=after,
+        growing=step.keeper.awaits_more(before),
         open_alerts={alert.key: alert for alert in map(alert_of, step.open_alerts)},
     )

@@ -1,21 +1,17 @@
 """Sequential tests on judge scores, refusals and retrieval, which need no labels."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from monitor.config.alert_types import Rule
+from monitor.stats.budget import DAYS_A_MONTH, AlarmBudget
 from monitor.stats.cusum import calibrate
 from monitor.stats.profile import Profile, signal_sums
 from monitor.stats.rates import Floats
 
-DAYS_A_MONTH = 30
 BEYOND_MARGIN = 0.04  # A test is tuned to a fall of twice this past the margin: 10 points by default.
-LABEL_SHARE_OF_PAGES = 0.5
-VERDICT_SHARE_OF_PAGES = 0.2
-_VARIANT_SHARE = 0.1  # The share of a rule's false alarms that each variant is allowed.
-_SEGMENTS_SHARE = 0.6  # The same for all values of the keys in `segment_by` together.
 _SEGMENT_ALLOWANCE = 2.5  # Times the rule's, as a segment's baseline is rough, or borrowed.
 _MATURE_BASELINE = 3_000
 _LEAST_ROOM = 0.05
@@ -24,28 +20,17 @@ _LEAST_ROOM = 0.05
 WORST_USUAL_RETRIEVAL = Profile(signal="failed", mean=0.5, variance=0.25, events=math.inf, events_per_day=1e6)
 
 
-@dataclass(frozen=True, slots=True)
-class AlarmBudget:
-    """The false alarms that one app is allowed in a month."""
-
-    pages: float
-    warnings: float
-    margin: float
-    dimensions: int
-
-
 class Detector:
     """Turns each step's tally into evidence for a `Cusum`."""
 
-    def __init__(
-        self, rule: Rule, profile: Profile, budget: AlarmBudget, *, critical: bool, of_variant: bool = False
-    ) -> None:
+    def __init__(self, rule: Rule, profile: Profile, alarms: float, margin: float, *, critical: bool) -> None:
+        """`alarms` is how many false ones it may raise in a month."""
         self.rule, self.profile = rule, profile
-        allowance = budget.margin + BEYOND_MARGIN if rule.allowance is None else rule.allowance
+        allowance = margin + BEYOND_MARGIN if rule.allowance is None else rule.allowance
         if rule.in_score_units:
             unit, calibrated = _score_gaps(profile)
             # A judge that hardly varies makes the tiniest fall significant, though too small to page for.
-            least = budget.margin * (max(1, 5 * calibrated) if critical else max(1 / 4, calibrated))
+            least = margin * (max(1, 5 * calibrated) if critical else max(1 / 4, calibrated))
             allowance = max(allowance * unit, least)
 
         # Of all signals with this mean and variance, one that is either 1 or a constant has the heaviest tail
@@ -53,8 +38,6 @@ class Detector:
         room = max(1 - profile.mean, _LEAST_ROOM)
         rate = profile.variance / (profile.variance + room**2)
         scale = room / (1 - rate)
-        alarms = rule.share * (budget.pages if critical else budget.warnings)
-        alarms *= (_VARIANT_SHARE if of_variant else 1) / (budget.dimensions if rule.on_scores else 1)
         if not critical:  # A false warning would also stop a young baseline from growing more accurate.
             alarms *= min(1, profile.events / _MATURE_BASELINE)
         design = calibrate(
@@ -86,9 +69,9 @@ def segment_detector(rule: Rule, profile: Profile, budget: AlarmBudget, keys: in
     if rule.in_score_units:  # With a sharp judge too, it stands for a fall of 35 points or more.
         unit, calibrated = _score_gaps(profile)
         allowance *= max(1, 0.7 * calibrated / unit)
-    rule = replace(rule, share=rule.share * _SEGMENTS_SHARE / keys, allowance=allowance)
+    rule, alarms = replace(rule, allowance=allowance), budget.of_rule(rule, critical=True, keys=keys)
     # Good and bad hours hardly add to the noise of a few events, and lie well within this allowance.
-    detector = Detector(rule, replace(profile, dispersion=1.0), budget, critical=True)
+    detector = Detector(rule, replace(profile, dispersion=1.0), alarms, budget.margin, critical=True)
     # However sharp the judge, one person's bad afternoon is no collapse.
     detector.threshold = max(detector.threshold, 25 * detector.allowance)
     return detector

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.stats.budget import DAYS_A_MONTH
 from monitor.stats.classification import count_below
 from monitor.stats.cusum import Cusum, calibrate
-from monitor.stats.detectors import BEYOND_MARGIN, DAYS_A_MONTH, LABEL_SHARE_OF_PAGES, AlarmBudget
+from monitor.stats.detectors import BEYOND_MARGIN
 from monitor.stats.rates import Floats
 from monitor.times import DAY
 
@@ -23,21 +24,20 @@ def label_evidence(
     baseline_rate: float,
     baseline_rows: float,
     labels_per_day: float,
-    budget: AlarmBudget,
-    suspected: bool = False,
+    pages: float,
+    margin: float,
 ) -> Floats:
     """Each label's evidence of a fall, as a share of the alarm threshold. Weights are at most 1.
 
-    A fixed target has infinite `baseline_rows`. A dimension whose judge `suspected` a fall, which is rare,
-    may spend the false-alarm budget of all dimensions.
+    A fixed target has infinite `baseline_rows`. `pages` is the chance of a false alarm in a month.
     """
     bad_rate = min(max(1 - baseline_rate, 1e-3), 1 - 1e-3)
     design = calibrate(
         rate=bad_rate,
         rows=baseline_rows,
         events=DAYS_A_MONTH * labels_per_day,
-        budget=LABEL_SHARE_OF_PAGES * budget.pages / (1 if suspected else budget.dimensions),
-        allowance=budget.margin + BEYOND_MARGIN,
+        budget=pages,
+        allowance=margin + BEYOND_MARGIN,
     )
     return weights * (1 - labels - bad_rate - design.allowance) / design.threshold
 

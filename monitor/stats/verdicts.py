@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.stats.budget import DAYS_A_MONTH, AlarmBudget
 from monitor.stats.cusum import Cusum, calibrate
-from monitor.stats.detectors import DAYS_A_MONTH, VERDICT_SHARE_OF_PAGES, AlarmBudget
 from monitor.stats.profile import fit_profile
 from monitor.stats.rates import Floats
 from monitor.stats.regression import replay
@@ -15,7 +15,8 @@ from monitor.times import HOUR
 SUSPICIOUS = 0.35  # At this much evidence, more verdicts are asked for.
 _BEYOND_MARGIN = 0.03  # Less than for labels: an LLM's errors shrink the fall that it sees.
 _FEWEST_CONFIRMING = 300
-_SAME_BAD_LUCK = 4  # A false warning comes from answers that were bad by chance, and the LLM reads those too.
+_SAME_BAD_LUCK = 8  # A false warning comes from answers that were bad by chance, and the LLM reads those too.
+_DOUBT = 4  # With its offsets for hours and weekends, the baseline has this many times its mean's variance.
 _OUTAGE = 5  # So many failures in a row are the endpoint's doing, whatever the answers were like.
 _NEIGHBOURS = 100  # On each side of a verdict, for the share of failures around it.
 
@@ -28,9 +29,8 @@ class VerdictTest:
     def __init__(
         self, baseline: LabelArrays, verdicts_per_day: float, budget: AlarmBudget, *, beside_labels: bool
     ) -> None:
-        """The baseline must hold a verdict. Labels spend most of the false pages, so `beside_labels` the
-        test doubts its baseline twice as much."""
-        self._caution = 2 if beside_labels else 1
+        """The baseline must hold a verdict."""
+        self._pages = budget.of_verdicts(beside_labels=beside_labels) / 2  # Half for each of the two tests.
         self._failed = float(np.isnan(_without_outages(baseline).labels).mean())
         starts, hours = np.unique(baseline.times // HOUR * HOUR, return_inverse=True)
         tallies = tally(
@@ -75,16 +75,15 @@ class VerdictTest:
 
     def _design(self, confirming: int | None) -> tuple[float, float]:
         """The allowance and the threshold, for a month or for so many verdicts under a warning."""
-        profile, budget = self._profile, self._budget
-        pages = VERDICT_SHARE_OF_PAGES * budget.pages / 2  # Half for each of the two tests.
+        profile, budget, pages = self._profile, self._budget, self._pages
         if confirming is None:
             verdicts, pages = self._verdicts_a_month, pages / budget.dimensions
         else:
             verdicts = max(confirming, _FEWEST_CONFIRMING)
-            pages /= budget.warnings * _SAME_BAD_LUCK * self._caution
+            pages /= budget.warnings * _SAME_BAD_LUCK
         design = calibrate(
             rate=min(max(profile.mean, 1e-3), 1 - 1e-3),
-            rows=profile.events / profile.dispersion / (2 * self._caution),  # The hours' offsets err too.
+            rows=profile.events / profile.dispersion / _DOUBT,
             events=verdicts / profile.dispersion,
             budget=min(pages, budget.pages),
             allowance=budget.margin + _BEYOND_MARGIN,

@@ -10,8 +10,8 @@ from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertKey, AlertState, E
 from monitor.config import seconds
 from monitor.config.alert_types import REGRESSED_BY_LLM
 from monitor.config.analysis import AnalysisSettings
+from monitor.stats.budget import AlarmBudget
 from monitor.stats.cusum import Cusum
-from monitor.stats.detectors import AlarmBudget
 from monitor.stats.rates import effective_rows
 from monitor.stats.regression import Discrimination, discrimination, label_evidence, replay
 from monitor.stats.verdicts import VerdictTest
@@ -32,6 +32,7 @@ class LabelCheck:
     stream: LabelArrays  # Every random label up to now.
     before: LabelArrays  # Those that make the baseline.
     after: LabelArrays
+    growing: bool  # Whether more labels are still to join the baseline.
     open_alerts: Mapping[AlertKey, Alert]
 
     def regressed(self, budget: AlarmBudget, settled_to: float) -> tuple[AlertState, float]:
@@ -54,14 +55,15 @@ class LabelCheck:
             return replace(last, waiting_for=wanted), settled_to
         # The threshold changes over time, so skip the labels of a resolved alert or it could fire again.
         after = after.where(after.times > settled_to)
+        suspected = last.firing or self._as_it_stands("RagJudgeScoreDropped", "judge_mean").firing
         evidence = label_evidence(
             after.labels,
             after.weights,
             baseline_rate=rate,
             baseline_rows=rows,
             labels_per_day=fresh * DAY / max(DAY, self.now - max(self._window_start, stream.times[0])),
-            budget=budget,
-            suspected=last.firing or self._as_it_stands("RagJudgeScoreDropped", "judge_mean").firing,
+            pages=budget.of_labels(growing=self.growing and target is None, suspected=suspected),
+            margin=budget.margin,
         )
         cusum = replay(after.times, evidence, firing_since=last.onset)
         decided = last.firing and not cusum.firing and target not in (None, last.baseline)

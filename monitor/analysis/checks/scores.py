@@ -12,7 +12,8 @@ from monitor.analysis.segments import variants
 from monitor.analysis.state import AnalysisState, DetectorInput, Track
 from monitor.config.alert_types import ALERT_RULES, AlertType, Rule
 from monitor.config.analysis import AnalysisSettings
-from monitor.stats.detectors import WORST_USUAL_RETRIEVAL, AlarmBudget, Detector
+from monitor.stats.budget import AlarmBudget
+from monitor.stats.detectors import WORST_USUAL_RETRIEVAL, Detector
 
 _SUSPICIOUS = 0.4
 _detector = lru_cache(maxsize=4_096)(Detector)
@@ -20,7 +21,7 @@ _detector = lru_cache(maxsize=4_096)(Detector)
 
 def budget_of(settings: AnalysisSettings, dimensions: int, traffic_growth: float = 1.0) -> AlarmBudget:
     alarms = (settings.false_pages / traffic_growth, settings.false_warnings / traffic_growth)
-    return AlarmBudget(*alarms, settings.margin, max(1, dimensions))
+    return AlarmBudget(*alarms, settings.margin, max(1, dimensions), max(1, settings.max_segments))
 
 
 class Watch(NamedTuple):
@@ -91,7 +92,8 @@ def watches_of(settings: AnalysisSettings, state: AnalysisState) -> Iterator[Wat
             if rule.signal == "failed" and (not profile or profile.mean > WORST_USUAL_RETRIEVAL.mean):
                 profile = WORST_USUAL_RETRIEVAL
             if profile:
-                detector = _detector(rule, profile, budget, critical=alert.critical, of_variant=bool(segment))
+                alarms = budget.of_rule(rule, critical=alert.critical, of_variant=bool(segment))
+                detector = _detector(rule, profile, alarms, budget.margin, critical=alert.critical)
                 yield Watch(alert, rule, segment, series, name, track, detector)
                 continue
             # A critical alert stays open while its detector has no baseline, and any while one is rebuilt.

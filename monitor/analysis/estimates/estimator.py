@@ -42,7 +42,7 @@ from monitor.stats.windowed import (
 from monitor.store import labels
 from monitor.store.analysis import alerts, results
 from monitor.store.analysis.alerts import AlertRow
-from monitor.times import DAY, HOUR, Period, floor_to
+from monitor.times import HOUR, Period, floor_to
 
 _OLDER_LABELS = 300  # The most earlier labels to use for a window that has too few of its own.
 _ALERTS_READ = 5_000
