@@ -158,6 +158,10 @@ def stored_month(month, per_day=2_000):
         tempfile.TemporaryDirectory() as folder,
         closing(open_database(Path(folder, "db"), create=True)) as db,
     ):
+        db.executescript(
+            "PRAGMA journal_mode = MEMORY; PRAGMA secure_delete = OFF; PRAGMA cache_size = -200000"
+        )
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")  # These only save time, as nothing else reads the file.
         seqs = simulated.store_traffic(db, events, variants=rng.choice(["a", "b"], len(events)))
         simulated.label_at_random(db, rng, events, seqs, LABELS_A_DAY / per_day)
         settings = Settings.model_validate({"analysis": {"windows": ["7d"]}})

@@ -12,7 +12,7 @@ from monitor.analysis.checks.late import LateCheck
 from monitor.analysis.drift.check import check_drift
 from monitor.analysis.publishing import Publisher
 from monitor.analysis.results import AlertState
-from monitor.analysis.rollups import BATCH, NO_STEPS, RepeatFinder, Steps
+from monitor.analysis.rollups import BATCH, NO_STEPS, RecentHours, RepeatFinder, Steps
 from monitor.analysis.state import AnalysisState
 from monitor.analysis.step import Premises, Step
 from monitor.config import Settings, seconds
@@ -46,7 +46,7 @@ class AppAnalysis:
         self._round = settings.analysis.round_seconds
         self.cursor, self.rows = cursor, results.state_rows(db, app)  # As they are stored.
         self.state = AnalysisState.from_rows(self.rows)
-        self._publisher = Publisher()
+        self._publisher, self._recent_hours = Publisher(), RecentHours(settings.analysis)
         self._goal, self._began_at, self._settled_seq = Goal(-math.inf), cursor.time, 0
         self._moved_at, self._finished = clock.now(), False
         self._late_scores_turn = True
@@ -59,7 +59,8 @@ class AppAnalysis:
 
     def work(self, premises: Premises, goal: Goal) -> Step | None:
         """Does the first job that is due. It changes `state`, and returns what else is to be stored."""
-        step, publisher = Step(self._db, self._settings, self._app, self.state, premises), self._publisher
+        step = Step(self._db, self._settings, self._app, self.state, premises, self._recent_hours)
+        publisher = self._publisher
         if goal is not self._goal:
             self._goal, self._began_at = goal, step.now
             self._settled_seq = events.settled_traffic_seq(self._db, max(goal.until, step.now))
@@ -78,6 +79,7 @@ class AppAnalysis:
             or (behind and judge_change.rebuild(step))
         ):
             publisher.start_again()
+            self._recent_hours.forget()  # A change of judge deletes rollups.
             return step
         jobs: Sequence[Callable[[Step], bool]] = (
             self._check_drift,

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _MOST_REMEMBERED = 200_000
 Series = tuple[str, str]  # Segment, and dimension or TRAFFIC.
 Flags = np.typing.NDArray[np.bool_]
 _Shares = dict[tally.Share, Floats]
+_Stored = list[tuple[float, Floats]]
 
 
 class _Column(NamedTuple):
@@ -115,16 +117,46 @@ class RepeatFinder:
         return np.array(marks, dtype=np.float64).reshape(-1, 3)
 
 
+class RecentHours:
+    """Keeps the longest window's hourly rollups from step to step, as every estimate reads them."""
+
+    def __init__(self, settings: AnalysisSettings) -> None:
+        self._length = seconds(settings.longest_window) + HOUR
+        self._kept: dict[object, tuple[Period, _Stored]] = {}
+
+    def rows(self, key: object, period: Period, read: Callable[[float, float], _Stored]) -> _Stored:
+        start, end = period
+        (first, last), rows = self._kept.get(key, ((start, start), []))
+        if start < first and end < last:
+            return read(start, end)
+        if not first <= start <= last:
+            first, last, rows = start, start, []
+        if end > last:
+            first, rows = max(first, end - self._length), rows + read(last, end)
+            self._kept[key] = (first, end), [row for row in rows if row[0] >= first]
+        return [row for row in rows if start <= row[0] < end]
+
+    def forget(self, since: float = -math.inf) -> None:
+        self._kept = {key: each for key, each in self._kept.items() if each[0][1] <= since}
+
+
 class Rollups:
     """An app's rollups of the state's judges. Reading them includes what has been added and not yet saved."""
 
-    def __init__(self, db: Database, settings: AnalysisSettings, app: str, state: AnalysisState) -> None:
+    def __init__(
+        self,
+        db: Database,
+        settings: AnalysisSettings,
+        app: str,
+        state: AnalysisState,
+        recent: RecentHours | None = None,
+    ) -> None:
         self._db, self._app, self._round = db, app, settings.round_seconds
         self._judges, self._sources = state.judges, state.score_sources
         self.step = int(seconds(settings.step))
         self._widths = sorted({HOUR, self._round, self.step}, reverse=True)
         self._added = NO_STEPS
-        self._last_read: dict[object, tuple[Period, list[tuple[float, Floats]]]] = {}
+        self._recent = recent or RecentHours(settings)
         self._unscored: dict[str, list[int]] = {}  # The added events that had no score yet, by dimension.
         self.watched: dict[str, Watched] = {}  # The added events, by series.
         self.unseen: Steps | None = None  # If set, it replaces what the detectors have yet to see.
@@ -230,6 +262,7 @@ class Rollups:
         if self.unseen is not None:
             stored_rollups.delete_unseen(self._db, self._app)
             added += self.unseen.rollups(0)
+        self._recent.forget(floor_to(self._added.starts[0], HOUR) if len(self._added.starts) else math.inf)
         stored_rollups.add_rollups(self._db, self._app, added, self._judges)
 
     def stored_unseen(self) -> list[Rollup]:
@@ -243,7 +276,8 @@ class Rollups:
             for width, part in _cover(floor_to(start, self.step), end, self._widths)
             for row in self._rows(width, segment, series, part)
         ]
-        return np.array([row[0] for row in rows]), np.array([row[1] for row in rows]).reshape(-1, tally.SIZE)
+        tallies = np.concatenate([np.empty(0), *(row[1] for row in rows)]).reshape(-1, tally.SIZE)
+        return np.array([row[0] for row in rows]), tallies
 
     def history(self, segments: Iterable[str], series: str, period: Period) -> Steps:
         """These segments beside all traffic: by the hour at first, and step by step for the last day."""
@@ -265,14 +299,13 @@ class Rollups:
     def distinct_questions(self, period: Period) -> int:
         return round(tally.distinct_events(self.total(ALL_TRAFFIC, TRAFFIC, period)))
 
-    def _rows(self, width: int, segment: str, series: str, period: Period) -> list[tuple[float, Floats]]:
+    def _rows(self, width: int, segment: str, series: str, period: Period) -> _Stored:
         version = self._judges.get(series, "")
-        key, (start, end) = (width, segment, series, version), period
-        (first, last), rows = self._last_read.get(key, ((math.inf, -math.inf), []))
-        if start < first or end > last:
-            rows = stored_rollups.read_rollups(self._db, self._app, width, segment, series, *period, version)
-            self._last_read[key] = period, rows
-        rows = [row for row in rows if start <= row[0] < end]
+        read = partial(
+            stored_rollups.read_rollups, self._db, self._app, width, segment, series, version=version
+        )
+        kept = width == HOUR and not segment
+        rows = self._recent.rows((series, version), period, read) if kept else read(*period)
         if (tallies := self._added.tallies.get((segment, series))) is not None:
             added = Steps(self._added.starts, {(segment, series): tallies}).rollups(width)
             rows += [(each.start, each.tally) for each in added if period[0] <= each.start < period[1]]

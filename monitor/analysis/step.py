@@ -10,7 +10,7 @@ from monitor.analysis.baseline import BaselineKeeper
 from monitor.analysis.checks.late import PastTrouble
 from monitor.analysis.checks.scores import Watch, observe, watches_of
 from monitor.analysis.results import AlertState
-from monitor.analysis.rollups import Rollups, Steps
+from monitor.analysis.rollups import RecentHours, Rollups, Steps
 from monitor.analysis.segments import TrackedSegments
 from monitor.analysis.state import AnalysisState, Track
 from monitor.config import Settings
@@ -41,12 +41,18 @@ class Premises(NamedTuple):
 
 class Step:
     def __init__(
-        self, db: Database, settings: Settings, app: str, state: AnalysisState, premises: Premises
+        self,
+        db: Database,
+        settings: Settings,
+        app: str,
+        state: AnalysisState,
+        premises: Premises,
+        recent: RecentHours,
     ) -> None:
         self.db, self.settings, self.app, self.state, self.premises = db, settings, app, state, premises
         self.cursor = premises.cursor
         self.open_alerts = alerts.firing(db, app)
-        self.rollups = Rollups(db, settings.analysis, app, state)
+        self.rollups = Rollups(db, settings.analysis, app, state, recent)
         self.keeper = BaselineKeeper(db, settings.analysis, app, state, self.rollups, premises.baseline)
         self.segments = TrackedSegments(settings.analysis, state, {row.segment for row in self.open_alerts})
 
