@@ -16,7 +16,7 @@ from monitor.config.alert_types import ALERT_RULES, ALERT_TYPES
 from monitor.config.analysis import AnalysisSettings
 from monitor.stats import tally
 from monitor.stats.profile import Profile, fit_profile
-from monitor.stats.rates import Floats, RateEstimate, labels_only_rate, ppi_rate
+from monitor.stats.rates import Floats, Interval, labels_only_rate, ppi_rate
 from monitor.stats.windowed import LabelArrays
 from monitor.store.analysis import alerts
 from monitor.store.analysis.baselines import Baseline
@@ -143,7 +143,7 @@ class BaselineKeeper:
             left_out=tuple(self._state.worse_variants.get(dimension, ())),
         )
         if (target := settings.target(self._app, dimension)) is not None:
-            return replace(norm, rate=RateEstimate(target, target, target), source="target")
+            return replace(norm, rate=Interval(target, target, target), source="target")
         if len(before := self.split_labels(dimension, book, now)[0]) >= settings.min_labels:
             rate = labels_only_rate(before.labelled(), settings.alpha)
             return replace(norm, rate=rate, source="random labels", labels=len(before))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS, MEASURES, THE_LLM, Ending, Severity
 from monitor.config.analysis import AnalysisSettings
-from monitor.stats.rates import RateEstimate
+from monitor.stats.rates import Interval
 from monitor.store.analysis.baselines import Baseline
 from monitor.times import Period
 
@@ -51,8 +51,8 @@ class Estimate:
     confidence: float
     labels: int  # The labels used, or the labels available if they are too few.
     labels_needed: int = 0  # Further random labels that this window needs for the basis "live".
-    labels_only: RateEstimate | None = None
-    gate_rate: RateEstimate | None = None  # Its bounds each err GATE_RISK of the time. None if stale.
+    labels_only: Interval | None = None
+    gate_rate: Interval | None = None  # Its bounds each err GATE_RISK of the time. None if stale.
     labelled_span: Period | None = None  # What a live interval covers.
     stale_because: str | None = None
     gold_version: int
@@ -176,7 +176,7 @@ class Norm:
     """One dimension's rate and scores in the baseline."""
 
     dimension: str
-    rate: RateEstimate | None  # None with too few labels.
+    rate: Interval | None  # None with too few labels.
     source: Literal["target", "random labels", "reference gold"] | None
     labels: int
     judge_mean: float | None

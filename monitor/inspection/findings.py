@@ -15,7 +15,7 @@ from monitor.config import Settings, seconds
 from monitor.inspection.differences import Differences, differences
 from monitor.inspection.judging import ModelRate, Scored, model_rate
 from monitor.inspection.sheet import Votes, rate
-from monitor.stats.rates import RateEstimate
+from monitor.stats.rates import Interval
 from monitor.web.views.answers import Answer, AnswersParameters, EventParameters, one_event, worst_answers
 from monitor.web.views.findings import Documents, DocumentsParameters, documents, drift
 from monitor.web.views.incidents import IncidentParameters, IncidentReport, incident_report, latest_incidents
@@ -50,7 +50,7 @@ class Scores:
     events: int  # Those with a score.
     judge_mean: float
     labels: int
-    estimate: RateEstimate | None  # The share of good answers. It needs labels.
+    estimate: Interval | None  # The share of good answers. It needs labels.
     by_model: ModelRate | None
     over_time: list[MeanAt]
     by_variant: list[VariantMean]

@@ -16,7 +16,7 @@ from monitor.evaluators.verdicts import ask_for_verdicts
 from monitor.events.event import Event
 from monitor.judges.judgement import Judgement, Judges, own_score
 from monitor.pipeline.isolation import Failure, judge_in_isolation
-from monitor.stats.rates import Labelled, RateEstimate, labels_only_rate
+from monitor.stats.rates import Interval, Labelled, labels_only_rate
 from monitor.stats.windowed import allowing_for_failures
 from monitor.store import assessments, labels
 from monitor.terminal import progress_bar
@@ -71,7 +71,7 @@ class ModelRate:
 
     model: str
     verdicts: int
-    rate: RateEstimate
+    rate: Interval
 
 
 def with_verdicts(scored: Sequence[Scored], settings: Settings, seconds: float) -> list[Scored]:

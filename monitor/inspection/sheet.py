@@ -17,7 +17,7 @@ from monitor.inspection.judging import Scored
 from monitor.labels.exporting import DRAWN, FROM_A_LOG, REQUEST, Sheet, request_code
 from monitor.labels.messages import field_of
 from monitor.stats import estimate_rate
-from monitor.stats.rates import RateEstimate
+from monitor.stats.rates import Interval
 
 Votes = Mapping[int, Mapping[str, list[int]]]  # By the event's number in the log, and by dimension.
 
@@ -77,7 +77,7 @@ def read_sheet(path: Path, sample: Mapping[int, Event], settings: Settings) -> V
 
 def rate(
     scored: Sequence[Scored], votes: Votes, dimension: str, settings: Settings
-) -> tuple[int, RateEstimate | None]:
+) -> tuple[int, Interval | None]:
     """How many of one app's scored events have a label, and the estimate if that is enough."""
     labels, labelled, others = [], [], []  # The last two hold each event's score and verdict.
     for each in scored:

@@ -7,8 +7,8 @@ import numpy as np
 from sqlite_utils import Database
 
 from monitor.events.event import DIMENSIONS
-from monitor.stats.classification import Bootstrap, Interval, auroc
-from monitor.stats.rates import Labelled, RateEstimate, labels_only_rate
+from monitor.stats.classification import Bootstrap, auroc
+from monitor.stats.rates import Interval, Labelled, labels_only_rate
 from monitor.store import events, judges, labels
 from monitor.store.judges import Term
 from monitor.store.labels import Vote
@@ -60,7 +60,7 @@ def _standing(db: Database, history: list[Term]) -> Standing:
     )
 
 
-def _measures(votes: Sequence[Vote]) -> tuple[RateEstimate | None, Interval | None]:
+def _measures(votes: Sequence[Vote]) -> tuple[Interval | None, Interval | None]:
     """The accuracy and the AUROC, each with its 95% interval."""
     if len(votes) < _FEWEST_LABELS:
         return None, None
@@ -72,7 +72,7 @@ def _measures(votes: Sequence[Vote]) -> tuple[RateEstimate | None, Interval | No
     return labels_only_rate(right, 0.05), ranking
 
 
-def _faults(accuracy: RateEstimate | None, ranking: Interval | None, rows: str) -> Iterator[str]:
+def _faults(accuracy: Interval | None, ranking: Interval | None, rows: str) -> Iterator[str]:
     if accuracy and accuracy.high < _LEAST_ACCURACY:
         yield f"its accuracy on {rows} is at most {accuracy.high:.1%}, which is under {_LEAST_ACCURACY:.0%}"
     # A judge that passes everything is accurate too, where most answers are good.

@@ -19,13 +19,12 @@ from monitor.stats import tally
 from monitor.stats.comparison import (
     Arm,
     Description,
-    Difference,
     ScoreTest,
     compare_scores,
     describe,
     rate_difference,
 )
-from monitor.stats.rates import Floats, RateEstimate
+from monitor.stats.rates import Floats, Interval
 from monitor.stats.windowed import LabelArrays, live_terms, returned_sample
 from monitor.store import scores
 from monitor.store.analysis import rollups, variants
@@ -40,7 +39,7 @@ _REFUSAL_GAP = 0.05
 @dataclass(frozen=True, slots=True)
 class Side:
     labels: int
-    rate: RateEstimate | None
+    rate: Interval | None
     scores: Description | None
 
 
@@ -48,7 +47,7 @@ class Side:
 class DimensionComparison:
     dimension: str
     verdict: Winner
-    difference: Difference | None  # The share of good answers of b, minus that of a.
+    difference: Interval | None  # The share of good answers of b, minus that of a.
     a: Side
     b: Side
     score_test: ScoreTest | None
@@ -122,7 +121,7 @@ def _arm(events: Floats, sample: LabelArrays) -> Arm:
     return Arm(*live_terms(sample, starts, tallies), tally.design_effect(tallies.sum(axis=0)))
 
 
-def _verdict(difference: Difference | None, refusal_gap: float) -> Winner:
+def _verdict(difference: Interval | None, refusal_gap: float) -> Winner:
     """Refusing hard questions raises faithfulness, so a lead must exceed the winner's further refusals."""
     if difference is None:
         return "too few labels"

@@ -17,7 +17,7 @@ from monitor.config import Settings, seconds
 from monitor.config.analysis import AnalysisSettings
 from monitor.errors import InputError
 from monitor.events.event import ANSWER_FAITHFULNESS, DEFAULT_APP
-from monitor.stats.rates import RateEstimate, normal_quantile
+from monitor.stats.rates import Interval, normal_quantile
 from monitor.store import events, labels
 from monitor.store.scores import dimensions
 from monitor.times import iso
@@ -72,7 +72,7 @@ class GateResult:
     app: str = DEFAULT_APP
     dimension: str = ""
     estimate: Estimate | None = None
-    baseline: RateEstimate | None = None
+    baseline: Interval | None = None
     failures: tuple[Failure, ...]
     warnings: tuple[str, ...] = ()
     worst_change: float | None = None  # The lowest change in the share of good answers that is not ruled out.
@@ -131,7 +131,7 @@ def verdict(
     app: str,
     dimension: str,
     estimate: Estimate | None,
-    normal: RateEstimate | None,
+    normal: Interval | None,
     criteria: Criteria,
     settings: AnalysisSettings,
     *,
@@ -142,7 +142,7 @@ def verdict(
     `found` are the failures that the caller knows of already.
     """
     target = settings.target(app, dimension) if criteria.baseline is None else criteria.baseline
-    baseline = normal if target is None else RateEstimate(target, target, target)
+    baseline = normal if target is None else Interval(target, target, target)
     floor = settings.floor(app, dimension) if criteria.floor is None else criteria.floor
     failures, notes, worst = list(found), [], None
     decile = estimate.bottom_decile if estimate else None
@@ -174,11 +174,11 @@ def verdict(
 
 
 def _compare(
-    estimate: Estimate, baseline: RateEstimate, criteria: Criteria, settings: AnalysisSettings
+    estimate: Estimate, baseline: Interval, criteria: Criteria, settings: AnalysisSettings
 ) -> tuple[float, list[Failure]]:
     """The worst change that is not ruled out, and the failures. Bounds of a difference are Newcombe's."""
     value, low, high = (each or 0.0 for each in (estimate.value, estimate.low, estimate.high))
-    rate, margin = estimate.gate_rate or RateEstimate(value, low, high), settings.margin
+    rate, margin = estimate.gate_rate or Interval(value, low, high), settings.margin
     to_gate_level = normal_quantile(2 * GATE_RISK) / normal_quantile(settings.alpha)
     own_error, baseline_error = rate.value - rate.low, (baseline.high - baseline.value) * to_gate_level
     change = rate.value - baseline.value
@@ -245,7 +245,7 @@ def _outdated(db: Database, snapshot: Snapshot, estimate: Estimate) -> Iterator[
     yield from (each.description for each in snapshot.rescoring if each.dimension == estimate.dimension)
 
 
-def stored_normal(snapshot: Snapshot, app: str, dimension: str) -> RateEstimate | None:
+def stored_normal(snapshot: Snapshot, app: str, dimension: str) -> Interval | None:
     baseline = snapshot.baseline(app)
     norm = baseline.norm(dimension) if baseline else None
     return norm.rate if norm else None

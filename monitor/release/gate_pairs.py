@@ -18,8 +18,8 @@ from monitor.release.gate import Criteria, Failure, GateResult, inconclusive, ru
 from monitor.release.gate_files import Records, Scorer, read_all
 from monitor.release.pair_verdicts import ask_about_changes, with_verdicts
 from monitor.release.pairing import Pairing, pair_up, question
-from monitor.stats.comparison import Difference
 from monitor.stats.paired import WEAK_JUDGE, Change, Run, judged_change, labelled_change
+from monitor.stats.rates import Interval
 
 # How `analysis.alpha` is split between the test of all questions and that of the answered ones.
 _ALL_SHARE, _ANSWERED_SHARE = 0.8, 0.1
@@ -44,7 +44,7 @@ class Moved:
 class PairedResult(GateResult):
     """One dimension's verdict. It has a `change`, in place of an estimate and a baseline."""
 
-    change: Difference | None  # None if neither run has a score.
+    change: Interval | None  # None if neither run has a score.
     confidence: float  # That of the change's interval.
     labels: int = 0  # How many labels correct the change. With none, it rests on the judge alone.
     model: str | None = None  # The LLM, if its verdicts took the place of scores.
@@ -324,7 +324,7 @@ def _score_of(run: Run, row: int) -> float | None:
     return None if np.isnan(run.scores[row]) else float(run.scores[row])
 
 
-def _with_interval(change: Difference, confidence: float) -> str:
+def _with_interval(change: Interval, confidence: float) -> str:
     value, low, high = (f"{100 * each:+z.1f}" for each in (change.value, change.low, change.high))
     return f"{value} points ({100 * confidence:.3g}% interval: {low} to {high})"
 

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from monitor.stats.rates import Floats
+from monitor.stats.rates import Floats, Interval
 
 _RESAMPLES = 1000
 _BINS = 10
@@ -16,13 +15,6 @@ _LARGEST_R_SQUARED = 0.99  # Keeps the multiplier finite.
 _FEWEST_CLUSTERS = 4
 _MOST_GROUPS = 60
 _ALMOST_ONE = 1 - 1e-9
-
-
-@dataclass(frozen=True, slots=True)
-class Interval:
-    value: float
-    low: float
-    high: float
 
 
 def auroc(labels: Floats, scores: Floats) -> float:

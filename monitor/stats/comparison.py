@@ -8,8 +8,8 @@ from scipy import stats
 
 from monitor.stats.rates import (
     Floats,
+    Interval,
     Labelled,
-    RateEstimate,
     ScoreSums,
     effective_rows,
     ppi_rate,
@@ -27,15 +27,8 @@ class Arm:
     traffic: ScoreSums
     design_effect: float = 1.0
 
-    def rate(self, alpha: float) -> RateEstimate:
+    def rate(self, alpha: float) -> Interval:
         return ppi_rate(self.gold, self.traffic, alpha, design_effect=self.design_effect)
-
-
-@dataclass(frozen=True, slots=True)
-class Difference:
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +53,7 @@ class ScoreTest:
     cohens_d: float | None
 
 
-def rate_difference(a: Arm, b: Arm, alpha: float) -> Difference:
+def rate_difference(a: Arm, b: Arm, alpha: float) -> Interval:
     """B's rate less A's, with an interval that stays valid however often it is looked at.
 
     The two PPI++ intervals are widened to the asymptotic confidence sequence of Waudby-Smith et al.
@@ -72,7 +65,7 @@ def rate_difference(a: Arm, b: Arm, alpha: float) -> Difference:
     quantile = math.sqrt((1 + 1 / spread) * math.log((1 + spread) / alpha**2))
     first, second = (arm.rate(math.erfc(quantile / math.sqrt(2))) for arm in (a, b))
     value = second.value - first.value
-    return Difference(
+    return Interval(
         value,
         value - math.hypot(second.value - second.low, first.high - first.value),
         value + math.hypot(second.high - second.value, first.value - first.low),

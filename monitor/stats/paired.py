@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from monitor.stats.comparison import Difference
-from monitor.stats.rates import Floats, variance_of_mean
+from monitor.stats.rates import Floats, Interval, variance_of_mean
 
 # Without labels the judge's skill is unknown. One of AUROC 0.8 shows this share of a change to `_turned`.
 WEAK_JUDGE = 0.4
@@ -51,10 +50,10 @@ class Change:
     size: int  # The independent questions that it rests on.
     seen: float  # The measure shows between this share of the true change and all of it.
 
-    def interval(self, alpha: float) -> Difference:
+    def interval(self, alpha: float) -> Interval:
         """Bounds on the true change, each of which errs `alpha` of the time."""
         low, high = (self._bound(side, alpha) for side in (-1, 1))
-        return Difference(
+        return Interval(
             self.value, max(-1.0, min(low, low / self.seen)), min(1.0, max(high, high / self.seen))
         )
 

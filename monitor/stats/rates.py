@@ -21,8 +21,8 @@ _FEWEST_VERDICTS = 10  # On each side of the comparison. Fewer cannot show their
 
 
 @dataclass(frozen=True, slots=True)
-class RateEstimate:
-    """A rate and its interval, all within [0, 1]."""
+class Interval:
+    """An estimate and its bounds."""
 
     value: float
     low: float
@@ -124,7 +124,7 @@ class Moments:
     from_scores: float = 0.0
     from_verdicts: float = 0.0
 
-    def rate(self, labels: float, alpha: float) -> RateEstimate:
+    def rate(self, labels: float, alpha: float) -> Interval:
         """`labels` is their effective number."""
         return _interval(self.value, self.from_labels + self.from_scores + self.from_verdicts, labels, alpha)
 
@@ -140,7 +140,7 @@ def estimate_rate(
     unlabelled_weights: ArrayLike | None = None,
     labelled_verdicts: ArrayLike | None = None,
     unlabelled_verdicts: ArrayLike | None = None,
-) -> RateEstimate:
+) -> Interval:
     """Estimates the share of labels that are 1, with an interval that misses it `alpha` of the time.
 
     Labels are 0 or 1 (0.5 for a tie), scores lie in [0, 1], and weights are inverse sampling probabilities.
@@ -178,7 +178,7 @@ def estimate_rate(
 
 def ppi_rate(
     gold: Labelled, traffic: ScoreSums, alpha: float, *, tuned: bool = True, design_effect: float = 1.0
-) -> RateEstimate:
+) -> Interval:
     """The PPI estimate. `design_effect` multiplies the unlabelled mean's variance, for correlated rows."""
     moments = ppi_moments(gold, traffic, tuned=tuned, design_effect=design_effect)
     return moments.rate(gold.effective_rows, alpha)
@@ -242,15 +242,15 @@ def _verdict_terms(
     return explained, shift, weight**2 * other_variance, weight**2 * clustered
 
 
-def labels_only_rate(gold: Labelled, alpha: float) -> RateEstimate:
+def labels_only_rate(gold: Labelled, alpha: float) -> Interval:
     return _interval(gold.mean(gold.labels), gold.variance_of_mean(gold.labels), gold.effective_rows, alpha)
 
 
 def label_shift_rate(
     gold: Labelled, traffic: ScoreSums, alpha: float, design_effect: float = 1.0
-) -> RateEstimate:
+) -> Interval:
     """Where the traffic's mean score lies between those of bad and good rows, with Fieller's interval."""
-    unknown = RateEstimate(gold.mean(gold.labels), 0.0, 1.0)
+    unknown = Interval(gold.mean(gold.labels), 0.0, 1.0)
     bad, good = gold.by_label
     if traffic.empty or min(len(bad.labels), len(good.labels)) < _LABEL_SHIFT_ROWS_PER_CLASS:
         return unknown
@@ -270,7 +270,7 @@ def label_shift_rate(
     least = _interval(rise / gap, 0.0, gold.effective_rows, alpha)
     one_event = 1 / (traffic.count + 1)  # Scores are skewed, so the mean of a few is not yet normal.
     low, high = (b - reach) / a - one_event, (b + reach) / a + one_event
-    return RateEstimate(least.value, min(least.low, _unit(low)), max(least.high, _unit(high)))
+    return Interval(least.value, min(least.low, _unit(low)), max(least.high, _unit(high)))
 
 
 def variance_of_traffic(gold: Labelled, traffic: ScoreSums) -> float:
@@ -311,7 +311,7 @@ def _judge_weight(gold: Labelled, traffic: ScoreSums) -> float:
     return _unit(covariance / ((1 + n / big_n) * variance)) if variance > _NO_VARIANCE else 0.0
 
 
-def _interval(value: float, variance: float, rows: float, alpha: float) -> RateEstimate:
+def _interval(value: float, variance: float, rows: float, alpha: float) -> Interval:
     """The Agresti-Coull interval, for the number of plain labels that would give this variance.
 
     A normal interval fails near 0 and 1. The added 1/n² stands for a rare error that the labels missed.
@@ -323,7 +323,7 @@ def _interval(value: float, variance: float, rows: float, alpha: float) -> RateE
     z = normal_quantile(alpha)
     centre = (value * size + z**2 / 2) / (size + z**2)
     reach = z * math.sqrt(centre * (1 - centre) / (size + z**2))
-    return RateEstimate(value, min(value, _unit(centre - reach)), max(value, _unit(centre + reach)))
+    return Interval(value, min(value, _unit(centre - reach)), max(value, _unit(centre + reach)))
 
 
 def _unit(value: float) -> float:

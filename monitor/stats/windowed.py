@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from monitor.stats import tally
 from monitor.stats.rates import (
     Floats,
+    Interval,
     Labelled,
-    RateEstimate,
     ScoreSums,
     Verdicts,
     label_shift_rate,
@@ -127,10 +127,10 @@ def matched_verdicts(sample: LabelArrays, gold: Labelled, asked: LabelArrays) ->
     return Verdicts(of_gold, others.weighted(weights).where(weights > 0).labelled())
 
 
-def allowing_for_failures(rate: RateEstimate, failed_share: float) -> RateEstimate:
+def allowing_for_failures(rate: Interval, failed_share: float) -> Interval:
     """Failures may fall mostly on bad answers or on good ones, so without labels the bounds span both."""
     given = 1 - failed_share
-    return RateEstimate(rate.value, rate.low * given, rate.high * given + failed_share)
+    return Interval(rate.value, rate.low * given, rate.high * given + failed_share)
 
 
 def unlabelled_sums(starts: Floats, tallies: Floats, labelled: LabelArrays) -> ScoreSums:
@@ -178,7 +178,7 @@ def rest_differs(part: Floats, whole: Floats) -> bool:
 
 def frozen_rate(
     gold: Labelled, traffic: ScoreSums, alpha: float, design_effect: float, *, tuned: bool, stale: bool
-) -> RateEstimate:
+) -> Interval:
     """The rate from labels on other traffic.
 
     PPI assumes that the judge's mean error is unchanged, and label shift that its errors on good and on bad
@@ -188,4 +188,4 @@ def frozen_rate(
     shifted = label_shift_rate(gold, traffic, alpha, design_effect)
     room = _STALE_ROOM if stale else _REFERENCE_ROOM
     low, high = min(ppi.low, shifted.low) - room, max(ppi.high, shifted.high) + room
-    return RateEstimate(ppi.value, max(0.0, low), min(1.0, high))
+    return Interval(ppi.value, max(0.0, low), min(1.0, high))

@@ -14,8 +14,8 @@ from monitor.events.event import Event
 from monitor.judges.card import fingerprint
 from monitor.promotion.active import load_candidate, wanted_source
 from monitor.promotion.rescoring import JudgeCandidate
-from monitor.stats.classification import MEASURES, Bootstrap, Interval, auroc
-from monitor.stats.rates import Floats
+from monitor.stats.classification import MEASURES, Bootstrap, auroc
+from monitor.stats.rates import Floats, Interval
 from monitor.store.judges import terms
 from monitor.terminal import in_batches
 from monitor.training.datasets import gold_events, read_labelled

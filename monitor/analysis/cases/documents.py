@@ -13,7 +13,7 @@ from monitor.analysis.cases.matching import spaced
 from monitor.analysis.cases.selection import is_unanswered
 from monitor.events.event import Event, document_names
 from monitor.judges.text.words import FUNCTION_WORDS
-from monitor.stats.rates import Labelled, RateEstimate, labels_only_rate
+from monitor.stats.rates import Interval, Labelled, labels_only_rate
 from monitor.store import answer_groups, texts
 from monitor.store.analysis.rollups import Row
 
@@ -36,7 +36,7 @@ class UnfaithfulDocument:
     answers: int  # Repeats of a question count once.
     group: str  # The id of those answers.
     unfaithful: int
-    rate: RateEstimate
+    rate: Interval
     elsewhere: float  # The share of unfaithful answers where no listed document was retrieved.
     always_with: list[str]  # Documents that the data cannot tell from this one.
 

@@ -10,7 +10,7 @@ from monitor.cli.output.tables import new_table
 
 if TYPE_CHECKING:
     from monitor.promotion.status import Standing
-    from monitor.stats.classification import Interval
+    from monitor.stats.rates import Interval
     from monitor.training.evaluation import Evaluation, Slice
 
 _NAMES = {

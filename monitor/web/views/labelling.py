@@ -13,7 +13,7 @@ from monitor.errors import InputError, NotFoundError
 from monitor.events.labels import definitions
 from monitor.events.redaction import Redactor
 from monitor.labels.draw import LabelSampler
-from monitor.stats.rates import RateEstimate
+from monitor.stats.rates import Interval
 from monitor.store import label_requests, labels, texts
 from monitor.web.views.answers import EventParameters, Texts
 from monitor.web.views.parameters import Number, Parameters, PersonParameters
@@ -76,7 +76,7 @@ class Goal:
     """One dimension's way to a live interval, and then to the target width. It holds no judge's score."""
 
     dimension: str
-    rate: RateEstimate | None
+    rate: Interval | None
     labels: int
     remaining: int
     reached: bool
@@ -117,7 +117,7 @@ def _goal(scope: Scope, estimate: Estimate, unread: int) -> Goal:
     apps = (each for each in scope.snapshot.labels if each.app == scope.app)
     health = next((d for app in apps for d in app.dimensions if d.dimension == estimate.dimension), None)
     if estimate.basis == "live" and estimate.value is not None and estimate.high is not None:
-        rate, counted = RateEstimate(estimate.value, estimate.low or 0.0, estimate.high), estimate.labels
+        rate, counted = Interval(estimate.value, estimate.low or 0.0, estimate.high), estimate.labels
         reached = rate.high - rate.low <= scope.settings.labels.target_width
         needed = 0 if reached else max(1, health.labels_needed if health else 0)
     else:
