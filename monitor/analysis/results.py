@@ -1,6 +1,7 @@
 """What the analysis finds. None of it holds user text, and times are epoch seconds."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
 from monitor.config.alert_types import ALERT_TYPES, ENDINGS, MEASURES, THE_LLM, Ending, Severity
@@ -10,6 +11,7 @@ from monitor.store.analysis.baselines import Baseline
 from monitor.times import Period
 
 Basis = Literal["live", "model", "reference", "stale", "none"]
+DriftSeverity = Literal["none", "low", "medium", "high"]
 AlertKey = tuple[str, str, str | None, str]
 
 ALL_TRAFFIC = ""  # The segment that holds every event. Others have names such as "variant=b".
@@ -145,7 +147,7 @@ class Alert(_Finding):
 
     def as_verdict(self) -> "AlertState":
         """The state of an open alert that no check has said more about."""
-        known = {field.name: getattr(self, field.name) for field in fields(_Finding)}
+        known = {each.name: getattr(self, each.name) for each in fields(_Finding)}
         return replace(AlertState(**known), held=False, firing=True, evidence=1.0)
 
 
@@ -196,18 +198,35 @@ class AppBaseline:
         return next((norm for norm in self.norms if norm.dimension == dimension), None)
 
 
+@dataclass(frozen=True, slots=True)
+class DriftTopic:
+    share: float  # Its share of the window's distinct queries.
+    baseline_share: float
+    new: bool  # False for a topic that the baseline had, and that has grown.
+    seqs: tuple[int, ...]  # Its events, the most typical first.
+    scores: Mapping[str, float]  # The judges' mean on them, by dimension.
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Drift:
-    """The figures of the latest check. `monitor.analysis.drift.check.explain_drift` has the topics."""
+class DriftResult:
+    """Holds no user text, so it can go into metrics and alerts. `explain_drift` adds the words."""
 
     app: str
-    waiting_for: str | None = None
-    drifted: bool = False
-    severity: str = "none"
-    share: float | None = None
+    waiting_for: str | None = None  # Set if there is insufficient data. The figures are then None.
+    drifted: bool = False  # The verdict to alert on. `p_value` also sees harmless daily cycles.
+    severity: DriftSeverity = "none"
+    share: float | None = None  # The share of the window that new and grown topics gained.
     kl: float | None = None
     kl_threshold: float | None = None
+    kl_limit: float | None = None  # A `kl` above this is drift even if no topic has grown.
     ks_statistic: float | None = None
     ks_p_value: float | None = None
     p_value: float | None = None
+    topics: tuple[DriftTopic, ...] = ()
+    repeats: tuple[tuple[int, int], ...] = ()  # An event, and how often its query was asked.
+    scores: Mapping[str, float] = field(default_factory=dict)  # The judges' mean outside the topics.
     window_queries: int = 0
+    baseline_queries: int = 0
+    baseline_period: tuple[float, float] | None = None
+    embedding_version: str | None = None
+    suspect_since: float | None = None

@@ -8,7 +8,15 @@ from pydantic import TypeAdapter
 from sqlite_utils import Database
 
 from monitor.analysis.reported import REPORTED, Reported
-from monitor.analysis.results import ALL_TRAFFIC, Alert, AlertKey, AlertState, AppBaseline, Drift, Estimate
+from monitor.analysis.results import (
+    ALL_TRAFFIC,
+    Alert,
+    AlertKey,
+    AlertState,
+    AppBaseline,
+    DriftResult,
+    Estimate,
+)
 from monitor.analysis.unwatched import Unwatched, of_app, refused_apps
 from monitor.config import Settings, seconds
 from monitor.config.alert_types import REGRESSED_BY_LLM
@@ -27,7 +35,7 @@ ALERT_STATES = TypeAdapter(tuple[AlertState, ...])
 BASELINE = TypeAdapter(AppBaseline)
 LABELS = TypeAdapter(LabelHealth)
 UNWATCHED = TypeAdapter(tuple[Unwatched, ...])
-_DRIFT = TypeAdapter(Drift)
+_DRIFT = TypeAdapter(DriftResult)
 Item = TypeVar("Item")
 
 
@@ -36,7 +44,7 @@ class Snapshot:
     estimates: tuple[Estimate, ...] = ()
     reported: tuple[Reported, ...] = ()
     baselines: tuple[AppBaseline, ...] = ()
-    drift: tuple[Drift, ...] = ()
+    drift: tuple[DriftResult, ...] = ()
     labels: tuple[LabelHealth, ...] = ()
     alert_states: tuple[AlertState, ...] = ()  # Every alert that could fire.
     alerts: tuple[Alert, ...] = ()  # The latest alerts that fired, oldest first.
@@ -78,19 +86,13 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
     with db.atomic():
         found = _of_all_apps(db, "estimates", ESTIMATES)
         baselines = tuple(map(BASELINE.validate_json, results.results(db, "baseline").values()))
-        checks = (drift.latest_check(db, baseline.app) for baseline in baselines)
         history = tuple(map(alert_of, alerts.recent(db, _ALERTS_SHOWN)))
         verdicts = alert_states(db) + _of_all_apps(db, "ingest", ALERT_STATES)
         snapshot = Snapshot(
             estimates=found,
             reported=_of_all_apps(db, "reported", REPORTED),
             baselines=baselines,
-            drift=tuple(
-                _DRIFT.validate_python(check[0])
-                if check
-                else Drift(app=baseline.app, waiting_for="a baseline")
-                for baseline, check in zip(baselines, checks, strict=True)
-            ),
+            drift=tuple(latest_drift(db, each.app)[0] for each in baselines),
             labels=tuple(map(LABELS.validate_json, results.results(db, "labels").values())),
             alert_states=_as_stored(verdicts, history),
             alerts=history,
@@ -101,6 +103,12 @@ def load_snapshot(db: Database, settings: Settings) -> Snapshot:
             default_window=max({each.window for each in found} or settings.analysis.windows, key=seconds),
         )
         return replace(snapshot, unwatched=tuple(_unwatched(db, snapshot)))
+
+
+def latest_drift(db: Database, app: str) -> tuple[DriftResult, list[int]]:
+    """The latest check, and the events that were in its window."""
+    result, seqs = drift.latest_check(db, app) or ({"app": app, "waiting_for": "a baseline"}, [])
+    return _DRIFT.validate_python(result), seqs
 
 
 def alert_states(db: Database) -> tuple[AlertState, ...]:

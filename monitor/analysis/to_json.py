@@ -24,8 +24,6 @@ _PRIVATE |= {"gate_rate"}  # Its bounds are a gate's, and would be mistaken for 
 _PRIVATE |= {"by_labels"}
 _PROPERTIES = ("severity", "description", "armed", "suspect")  # Written after the fields, where they exist.
 
-UNCHECKED_DRIFT: dict[str, Any] = {"status": "insufficient data", "topics": [], "repeats": []}
-
 
 def to_json(value: Any) -> Any:
     """Converts times in our own types only, as a mapping's keys may be a user's."""
@@ -75,7 +73,7 @@ def drift_json(drift: Mapping[str, Any]) -> dict[str, Any]:
 def explained_drift(db: Database, snapshot: Snapshot) -> list[dict[str, Any]]:
     from monitor.analysis.drift.check import explain_drift  # Imported late, as it loads scipy.
 
-    return [explain_drift(db, each.app) or asdict(each) | UNCHECKED_DRIFT for each in snapshot.drift]
+    return [explain_drift(db, each.app) for each in snapshot.drift]
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -69,6 +69,6 @@ class Narrator:
 
 
 def _topics(db: Database) -> Iterator[str]:
-    for topic in (explain_drift(db, APP) or {}).get("topics", [])[:2]:
+    for topic in explain_drift(db, APP)["topics"][:2]:
         keywords, example = ", ".join(topic["keywords"][:3]), topic["examples"][0]
         yield f'  {topic["share"]:.0%} of queries are about {keywords}, such as "{example}"'

@@ -58,7 +58,7 @@ def traffic(db):
 
 
 def test_too_few_queries_is_insufficient_data(db):
-    assert explain_drift(db, "default") is None
+    assert explain_drift(db, "default")["waiting_for"] == "a baseline"
     traffic = Traffic(db)
     assert "in the baseline" in traffic.check().waiting_for
     result = traffic.add(300, DAY).add(60, HOUR).check()

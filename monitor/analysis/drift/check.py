@@ -1,17 +1,17 @@
 """Has an app's traffic moved to other topics, and to which?"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 from sqlite_utils import Database
 
 from monitor.analysis.drift.keywords import keywords
 from monitor.analysis.drift.samples import QuerySampler, Sample, has_new_hours
+from monitor.analysis.results import DriftResult, DriftSeverity, DriftTopic
+from monitor.analysis.snapshot import latest_drift
 from monitor.config import Settings, seconds
 from monitor.config.analysis import FEWEST_QUERIES, DriftSettings
 from monitor.stats.drift import compare_pool, largest_kl_within
@@ -21,53 +21,14 @@ from monitor.store import texts
 from monitor.store.analysis import drift
 from monitor.times import Period
 
-Severity = Literal["none", "low", "medium", "high"]
-
 _ALPHA = 0.01
 _FEWEST_GAINED = 15  # In a small window, a few percent are a handful of queries.
 _LEAST_KL_SHIFT = 0.1  # Nats: about what one of ten subjects taking over half the traffic gives.
 _AT_ONCE = 3  # A gain of this many times `min_share` is drift without waiting for `hold`.
-_SEVERITIES: tuple[tuple[float, Severity], ...] = ((0.3, "high"), (0.1, "medium"), (0.0, "low"))
+_SEVERITIES: tuple[tuple[float, DriftSeverity], ...] = ((0.3, "high"), (0.1, "medium"), (0.0, "low"))
 _RECHECK_SHARE = 0.1  # While less of the window is new, the last check stands.
 _MOST_TOPICS, _MOST_REPEATS, _FEWEST_REPEATS, _EXAMPLES = 10, 3, 10, 5
 _EXAMPLE_LENGTH = 300
-
-
-@dataclass(frozen=True, slots=True)
-class DriftTopic:
-    share: float  # Its share of the window's distinct queries.
-    baseline_share: float
-    new: bool  # False for a topic that the baseline had, and that has grown.
-    seqs: tuple[int, ...]  # Its events, the most typical first.
-    scores: Mapping[str, float]  # The judges' mean on them, by dimension.
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DriftResult:
-    """Holds no user text, so it can go into metrics and alerts. `explain_drift` adds the words."""
-
-    app: str
-    waiting_for: str | None = None  # Set if there is insufficient data. The figures are then None.
-    drifted: bool = False  # The verdict to alert on. `p_value` also sees harmless daily cycles.
-    severity: Severity = "none"
-    share: float | None = None  # The share of the window that new and grown topics gained.
-    kl: float | None = None
-    kl_threshold: float | None = None
-    kl_limit: float | None = None  # A `kl` above this is drift even if no topic has grown.
-    ks_statistic: float | None = None
-    ks_p_value: float | None = None
-    p_value: float | None = None
-    topics: tuple[DriftTopic, ...] = ()
-    repeats: tuple[tuple[int, int], ...] = ()  # An event, and how often its query was asked.
-    scores: Mapping[str, float] = field(default_factory=dict)  # The judges' mean outside the topics.
-    window_queries: int = 0
-    baseline_queries: int = 0
-    baseline_period: tuple[float, float] | None = None
-    embedding_version: str | None = None
-    suspect_since: float | None = None
-
-
-_RESULT = TypeAdapter(DriftResult)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +47,7 @@ def check_drift(
     db: Database, settings: Settings, app: str, period: tuple[float, float], watermark: float
 ) -> DriftCheck:
     """Compares the latest queries with those of the baseline's period. It stores nothing."""
-    last, last_seqs = _latest(db, app) or (DriftResult(app=app), [])
+    last, last_seqs = latest_drift(db, app)
     version = drift.latest_version(db, app, watermark)
     sampler = QuerySampler(db, settings.drift, app, version) if version else None
     result, seqs = _measure(sampler, last, last_seqs, period, watermark)
@@ -96,10 +57,9 @@ def check_drift(
     return DriftCheck(result, seqs, sampler)
 
 
-def explain_drift(db: Database, app: str) -> dict[str, Any] | None:
+def explain_drift(db: Database, app: str) -> dict[str, Any]:
     """The latest check as JSON, with keywords and example queries from those texts that are still stored."""
-    latest = _latest(db, app)
-    return latest and _explained(db, *latest)
+    return _explained(db, *latest_drift(db, app))
 
 
 def grown_between(
@@ -128,11 +88,6 @@ def _explained(db: Database, result: DriftResult, seqs: list[int]) -> dict[str, 
     repeats = [{"query": queries[seq], "count": count} for seq, count in result.repeats if seq in queries]
     status = "insufficient data" if result.waiting_for else "drifted" if result.drifted else "steady"
     return asdict(result) | {"status": status, "topics": topics, "repeats": repeats}
-
-
-def _latest(db: Database, app: str) -> tuple[DriftResult, list[int]] | None:
-    stored = drift.latest_check(db, app)
-    return (_RESULT.validate_python(stored[0]), stored[1]) if stored else None
 
 
 def _measure(

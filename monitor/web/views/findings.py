@@ -16,7 +16,6 @@ from monitor.analysis.cases.documents import (
 from monitor.analysis.cases.gaps import Gap, knowledge_gaps
 from monitor.analysis.chosen_baseline import Acceptance, accept_baseline, set_baseline
 from monitor.analysis.drift.check import explain_drift
-from monitor.analysis.to_json import UNCHECKED_DRIFT
 from monitor.audits.agreement import Opinions, which_to_believe
 from monitor.events.event import ANSWER_FAITHFULNESS, CONTEXT_RELEVANCE
 from monitor.store import answer_groups, browsing
@@ -41,7 +40,7 @@ class AcceptParameters(PersonParameters):
 
 
 def drift(db: Database, scope: Scope, _: Parameters) -> dict[str, Any]:
-    found = explain_drift(db, scope.app) or {"app": scope.app, **UNCHECKED_DRIFT, "waiting_for": "a baseline"}
+    found = explain_drift(db, scope.app)
     for topic in found["topics"]:
         stored = browsing.facts(db, topic["seqs"])
         topic |= {"group": answer_groups.save(db, stored), "questions": len(stored)}

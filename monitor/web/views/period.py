@@ -69,7 +69,7 @@ def _of_app(db: Database, scope: Scope, length: str, period: Period, before: Per
     drift = grown_between(db, settings.drift, app, before, period)
     if not drift and now:  # As in an app's first week.
         latest = explain_drift(db, app)
-        drift = latest if latest and latest["status"] != "insufficient data" else None
+        drift = latest if latest["status"] != "insufficient data" else None
     return {
         "scope": scope,
         "scores": [
