@@ -49,7 +49,8 @@ class Publisher:
         self._verdicts_mark: object = None
         self._verdicts_rest_until = 0.0
         self._gold_version = 0
-        self._checked_round: float | None = None  # When the labels in the books were last checked.
+        self._published: object = None
+        self._health_round: float | None = None  # When the health of the labels in the books was published.
         self._summarised: object = None
         self._rests_until = 0.0
 
@@ -69,15 +70,16 @@ class Publisher:
     def publish(self, step: Step, *, caught_up: bool) -> bool:
         settings, this_round = step.settings, floor_to(step.now, step.settings.analysis.round_seconds)
         self._read_labels(step)
-        # In a backlog, labels are checked only once a round, so alerts do not depend on processing speed.
-        check_labels = caught_up and self._checked_round != this_round
-        if not self.outdated and not check_labels:
+        seen = (caught_up, self._books_mark, self._verdicts_mark, step.open_alerts)
+        if not self.outdated and seen == self._published:
             return False
         found = self._estimate(step, [ALL_TRAFFIC, *sorted(step.state.segments)])
-        if check_labels:
+        # In a backlog, labels are checked only once a round, so alerts do not depend on processing speed.
+        if caught_up:
             self._check_labels(step, found)
-            self._checked_round = this_round
             step.conclude()
+        if caught_up and self._health_round != this_round:
+            self._health_round = this_round
             step.results["labels"] = LABELS.dump_json(label_health(step.db, settings, step.app, end=step.now))
         if changing := step.state.judge_changes:  # The earlier judge's last estimates stand until the end.
             earlier = ESTIMATES.validate_json(results.result(step.db, "estimates", step.app) or "[]")
@@ -91,7 +93,7 @@ class Publisher:
             *score_sources.unwatched(step.state, step.app),
         )
         step.results["unwatched"] = UNWATCHED.dump_json(unwatched)
-        self.outdated = False
+        self.outdated, self._published = False, seen
         return True
 
     def summarise_reported(self, step: Step, *, final: bool) -> bool:
@@ -122,7 +124,7 @@ class Publisher:
             periods.insert(0, (baseline.start - 1, end))
         judges = step.state.judges.items()
         self._books = {name: load_book(db, settings, app, name, version, periods) for name, version in judges}
-        self._books_mark, self._checked_round = mark, None
+        self._books_mark, self._health_round = mark, None
 
     def _read_verdicts(self, step: Step) -> None:
         """Verdicts come all day, so reading them again takes a twentieth of the analysis's time at most."""
@@ -138,7 +140,7 @@ class Publisher:
             recent=step.now - max(WEEK, seconds(step.settings.analysis.longest_window)) - DAY,
             start=baseline.start if baseline else math.inf,
         )
-        self._verdicts_mark, self._checked_round = mark, None
+        self._verdicts_mark = mark
         self._verdicts_rest_until = began + _REST_PER_SECOND_OF_WORK * (time.monotonic() - began)
 
     def _estimate(self, step: Step, segments: list[str]) -> list[Estimate]:

@@ -25,7 +25,6 @@ from monitor.labels.health import LabelHealth
 from monitor.store import judges
 from monitor.store.analysis import alerts, drift, results, rollups
 from monitor.store.intake import apps, counts, queue
-from monitor.times import clock
 
 _ALERTS_SHOWN = 500
 _SEGMENTS_EXPORTED = 20
@@ -128,7 +127,7 @@ def _unwatched(db: Database, snapshot: Snapshot) -> Iterator[Unwatched]:
             states = [each for each in snapshot.alert_states if each.app == app]
             yield from of_app(app, states, [each for each in snapshot.estimates if each.app == app])
             yield from UNWATCHED.validate_json(segments.get(app, "[]"))
-    yield from refused_apps(apps.refused(db, clock.now()))
+    yield from refused_apps(apps.refused(db))
 
 
 def alert_of(row: alerts.AlertRow) -> Alert:

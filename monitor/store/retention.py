@@ -12,7 +12,7 @@ from monitor.stats.draws import rescoring_draw
 from monitor.store import answer_groups, state, texts
 from monitor.store.analysis import baselines, outbox
 from monitor.store.database import transaction
-from monitor.store.intake import rejects
+from monitor.store.intake import apps, rejects
 from monitor.times import DAY, HOUR, clock
 
 _ROWS_AT_ONCE = 2_000
@@ -47,6 +47,7 @@ def expire(
         ]
         answer_groups.expire(db, state.get(db, "retention.events", 0))
         db.execute("DELETE FROM early_feedback WHERE received_at < ?", [now - DAY])
+        apps.expire_refusals(db, now)
         outbox.expire(db, now - DAY)  # The chat is told of nothing that ended earlier.
         if text_before is not None:
             rows.append(_sweep(db, "texts", text_before, spared=_LABELLED))

@@ -6,7 +6,7 @@ import random
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -23,7 +23,7 @@ from monitor.labels.record import record_labels
 from monitor.pipeline.retry_rejects import retry_rejects
 from monitor.pipeline.screening import remove_app
 from monitor.store import retention
-from monitor.store.analysis import outbox
+from monitor.store.analysis import alerts, outbox
 from monitor.store.forgetting import forget
 from monitor.store.intake import counts
 from monitor.store.labels import Label
@@ -34,9 +34,15 @@ from tests.analysis.world import FAITHFULNESS
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "2"))
 SECTIONS = {
     "source": {"max_apps": 2},
-    "analysis": {"step": "1h", "windows": ["24h"], "baseline_events": 60, "max_segments": 2},
+    "analysis": {
+        "step": "1h",
+        "windows": ["24h"],
+        "baseline_events": 60,
+        "max_segments": 2,
+        "min_labels": 20,
+    },
     "drift": {"max_age": "1h"},
-    "labels": {"daily_budget": 500},
+    "labels": {"daily_budget": 500, "boost": 1},  # So that the draw does not depend on alerts.
     "judges": {"rescore_events": 100_000},
     "queue": {"batch_size": 500, "flush_after": "1ms"},
 }
@@ -76,7 +82,10 @@ class History(RuleBasedStateMachine):
         alone = self.process("alone", judge=troubled.judge)
         for action in self.actions:
             alone.do(action)
-        assert judged(troubled.do(Process.restart)) == judged(alone.do(Process.restart))
+        found = troubled.do(Process.restart)
+        # An alert makes labels stale whichever judge raised it, so both estimates are shown the same ones.
+        with patch.object(alerts, "recent", lambda _, *given, read=alerts.recent: read(troubled.db, *given)):
+            assert judged(found) == judged(alone.do(Process.restart))
 
     def each(self, action, *, about_judges=False):
         self.actions += [] if about_judges else [action]
@@ -217,8 +226,7 @@ class History(RuleBasedStateMachine):
     def crashes_and_jumps_change_no_result(self):
         troubled, steady = self.snapshots
         assert quality_alerts(troubled) == quality_alerts(steady)
-        differing = set(troubled.unwatched) ^ set(steady.unwatched)
-        assert all("max_apps" in each.description for each in differing)  # These expire by the clock.
+        assert troubled.unwatched == steady.unwatched
         assert troubled.estimates == steady.estimates
 
     @invariant()
@@ -243,15 +251,9 @@ def quality_alerts(snapshot):
 
 
 def judged(snapshot):
-    """What does not depend on past alerts, which make labels stale and have more of them drawn."""
-    return {
-        (e.app, e.period, e.judge_version, e.events): [
-            None if each is None else round(each, 9)
-            for each in (e.judge_mean, e.bottom_decile, e.coverage, e.refusal_rate)
-        ]
-        for e in snapshot.estimates
-        if not e.segment
-    }
+    """Every field of every estimate. Rollups that were built in other batches differ by rounding."""
+    text = json.dumps([asdict(each) for each in snapshot.estimates])
+    return json.loads(text, parse_float=lambda digits: round(float(digits), 9))
 
 
 @pytest.mark.slow
@@ -261,6 +263,7 @@ def test_a_history_with_every_kind_of_trouble():
     try:
         for action, *arguments in [
             (history.begin,),
+            (history.serve, "third", None, 1, 1.0),
             (history.jump, 40),
             (history.change_the_judge_in_the_settings, 1, "nothing"),
             (history.fall, "live", "a", True),
@@ -280,6 +283,8 @@ def test_a_history_with_every_kind_of_trouble():
             history.a_page_says_why_it_ended()
         assert history.pages() == {("live", ""), ("live", "variant=a")}
         assert len(history.both[0].db.conn.crashes) > 100
+        assert history.unwatched("third", None)
+        assert history.snapshots[0].estimate("live", FAITHFULNESS).low is not None
     finally:
         history.teardown()
 

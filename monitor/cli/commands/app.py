@@ -1,7 +1,6 @@
 """`rag-monitor app`: the apps in the database, and their places under `source.max_apps`."""
 
 import json
-import time
 
 import click
 from rich.console import Console
@@ -27,7 +26,7 @@ def command() -> None:
 def list_apps(store: Store, as_json: bool) -> None:
     """Show each app, its newest event, and whether it holds a place under source.max_apps."""
     db = store.db
-    outcomes, holders, refused = counts.by_app(db), place_holders(db), apps.refused(db, time.time())
+    outcomes, holders, refused = counts.by_app(db), place_holders(db), apps.refused(db)
     rows = [
         {
             "app": app,

@@ -36,17 +36,22 @@ def with_events(db: Database, apps: Collection[str]) -> set[str]:
     return {app for app in apps if db.execute(query, [app]).fetchone()}
 
 
-def refused(db: Database, now: float) -> dict[str, int]:
+def refused(db: Database) -> dict[str, int]:
     """The apps that were refused a place within the last week, and how many records each lost to that."""
-    return {app: records for app, (records, at) in state.get(db, _REFUSED, {}).items() if at > now - WEEK}
+    return {app: records for app, (records, _) in state.get(db, _REFUSED, {}).items()}
 
 
-def note_refusals(db: Database, records: Mapping[str, int], admitted: Collection[str], now: float) -> None:
+def note_refusals(db: Database, records: Mapping[str, int], dropped: Collection[str], now: float) -> None:
     before = state.get(db, _REFUSED, {})
-    after = {app: each for app, each in before.items() if app not in admitted and each[1] > now - WEEK}
+    after = {app: each for app, each in before.items() if app not in dropped}
     after |= {app: [after.get(app, [0])[0] + count, now] for app, count in records.items()}
     if after != before:  # The busiest are kept, as a wrong mapping can give each record an app of its own.
         state.put(db, _REFUSED, dict(sorted(after.items(), key=lambda each: -each[1][0])[:_MOST_REFUSED]))
+
+
+def expire_refusals(db: Database, now: float) -> None:
+    if old := [app for app, (_, at) in state.get(db, _REFUSED, {}).items() if at <= now - WEEK]:
+        note_refusals(db, {}, old, now)
 
 
 def retire(db: Database, app: str) -> None:
