@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlite_utils import Database
 
-from monitor.analysis.estimates.label_arrays import LabelBook, VerdictBook
+from monitor.analysis.estimates.label_arrays import LabelBook
 from monitor.analysis.results import ALL_TRAFFIC, AppBaseline, Norm
 from monitor.analysis.rollups import TRAFFIC, Rollups
 from monitor.analysis.segments import variants
@@ -153,7 +153,7 @@ class BaselineKeeper:
         return norm
 
     def split_labels(
-        self, dimension: str, book: LabelBook | VerdictBook, now: float, wanted: int = 0
+        self, dimension: str, book: LabelBook, now: float, wanted: int = 0
     ) -> tuple[LabelArrays, LabelArrays]:
         """The random labels that make the baseline, and those after them.
 
@@ -182,9 +182,7 @@ class BaselineKeeper:
             return True
         return 0 < len(before) < BASELINE_LABELS and before.times[-1] >= self.baseline.end
 
-    def _without_worse_variants(
-        self, dimension: str, book: LabelBook | VerdictBook, rows: LabelArrays
-    ) -> LabelArrays:
+    def _without_worse_variants(self, dimension: str, book: LabelBook, rows: LabelArrays) -> LabelArrays:
         """Those that the scores show to be worse, or these labels do, as the judge may not see it."""
         seqs, members, state = book.drawn.draw.seqs, book.drawn.members, self._state
         if not state.new_variants:

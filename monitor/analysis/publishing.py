@@ -12,7 +12,6 @@ from monitor.analysis.estimates.estimator import Estimator
 from monitor.analysis.estimates.label_arrays import (
     BASELINE_VERDICTS,
     LabelBook,
-    VerdictBook,
     load_book,
     load_verdict_books,
 )
@@ -45,7 +44,7 @@ class Publisher:
         self._books: dict[str, LabelBook] = {}
         self._books_mark: object = None  # It changes with the labels.
         self._books_current = False
-        self._verdict_books: dict[str, VerdictBook] = {}
+        self._verdict_books: dict[str, LabelBook] = {}
         self._verdicts_mark: object = None
         self._verdicts_rest_until = 0.0
         self._gold_version = 0
@@ -216,7 +215,7 @@ class Publisher:
             step.dropped_alerts += [row for row in step.open_alerts if row.name == REGRESSED_BY_LLM]
 
 
-def _check(step: Step, dimension: str, book: LabelBook | VerdictBook, wanted: int = 0) -> LabelCheck:
+def _check(step: Step, dimension: str, book: LabelBook, wanted: int = 0) -> LabelCheck:
     before, after = step.keeper.split_labels(dimension, book, step.now, wanted)
     return LabelCheck(
         settings=step.settings.analysis,

@@ -5,6 +5,8 @@ from typing import Literal
 
 Severity = Literal["critical", "warning", "none"]
 Ending = Literal["recovered", "withdrawn", "decided", "lapsed"]
+# "bad" is one less the value, and "low" is a value within the baseline's bottom decile.
+Signal = Literal["bad", "low", "unscored", "failed", "identical"]
 
 # How an alert can end. A critical one never lapses.
 ENDINGS: dict[Ending, str] = {
@@ -20,7 +22,7 @@ class Rule:
     """A sequential test that needs no labels. It watches one signal for a rise over the baseline."""
 
     measure: str
-    signal: Literal["bad", "low", "unscored", "failed", "identical"]
+    signal: Signal
     share: float  # Its share of the false alarms allowed, for all dimensions together.
     allowance: float | None  # The lasting rise that raises no alarm. None means just past the margin.
     on_scores: bool = True  # If False, it watches the traffic, where "bad" means a refusal.

@@ -8,8 +8,9 @@ import numpy as np
 from monitor.config.alert_types import Rule
 from monitor.stats.budget import DAYS_A_MONTH, AlarmBudget
 from monitor.stats.cusum import calibrate
-from monitor.stats.profile import Profile, signal_sums
+from monitor.stats.profile import Profile
 from monitor.stats.rates import Floats
+from monitor.stats.tally import signal_sums
 
 BEYOND_MARGIN = 0.04  # A test is tuned to a fall of twice this past the margin: 10 points by default.
 _SEGMENT_ALLOWANCE = 2.5  # Times the rule's, as a segment's baseline is rough, or borrowed.

@@ -3,17 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.alert_types import Signal
 from monitor.stats import tally
 from monitor.stats.rates import Floats
 from monitor.times import DAY, HOUR, WEEK
-
-# "bad" is one less the value, and "low" is a value within the baseline's bottom decile.
-Signal = Literal["bad", "low", "unscored", "failed", "identical"]
 
 _WEEK = np.arange(0.0, WEEK, HOUR)
 _HOURS_FOR_A_WAVE = 16
@@ -48,20 +45,12 @@ class Profile:
         return badness - self.mean > math.sqrt(self.variance) * max(_CLEAR_Z * error, _BEYOND_A_CYCLE)
 
 
-def signal_sums(tallies: Floats, signal: Signal, low_bins: int) -> tuple[Floats, Floats, Floats]:
-    """Sums of weights, of their squares, and of weight times badness."""
-    if signal != "low":
-        return tally.share_sums(tallies, signal)
-    weights, squares, _ = tally.share_sums(tallies, "bad")
-    return weights, squares, tally.weight_in_lowest_bins(tallies, low_bins)
-
-
 def fit_profile(times: Floats, tallies: Floats, signal: Signal, span: float) -> Profile | None:
     """Fits a profile to tallies that start at `times`, each within an hour. None if they hold no signal."""
     total = tallies.sum(axis=0)
     low_bins = tally.bins_in_bottom_decile(total) if signal == "low" else 0
     starts, rows = np.unique(times // HOUR * HOUR, return_inverse=True)
-    sums = [np.bincount(rows, each) for each in signal_sums(tallies, signal, low_bins)]
+    sums = [np.bincount(rows, each) for each in tally.signal_sums(tallies, signal, low_bins)]
     weights, squares, bad = np.array(sums, dtype=np.float64)
     if not weights.any():
         return None

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.alert_types import Signal
 from monitor.stats.rates import Floats, ScoreSums
 
 Share = Literal["bad", "unscored", "failed", "identical", "answered"]
@@ -120,6 +121,9 @@ def bins_in_bottom_decile(total: Floats) -> int:
     return int(np.searchsorted(cumulative, cumulative[-1] / 10, side="right"))
 
 
-def weight_in_lowest_bins(tallies: Floats, bins: int) -> Floats:
-    weight: Floats = tallies[..., _DISTINCT_HISTOGRAM][..., :bins].sum(axis=-1)
-    return weight
+def signal_sums(tallies: Floats, signal: Signal, low_bins: int) -> tuple[Floats, Floats, Floats]:
+    """Sums of weights, of their squares, and of weight times badness."""
+    weights, squares, bad = share_sums(tallies, "bad" if signal == "low" else signal)
+    if signal == "low":
+        bad = tallies[..., _DISTINCT_HISTOGRAM][..., :low_bins].sum(axis=-1)
+    return weights, squares, bad

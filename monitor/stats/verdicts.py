@@ -33,15 +33,7 @@ class VerdictTest:
         self._pages = budget.of_verdicts(beside_labels=beside_labels) / 2  # Half for each of the two tests.
         self._failed = float(np.isnan(_without_outages(baseline).labels).mean())
         starts, hours = np.unique(baseline.times // HOUR * HOUR, return_inverse=True)
-        tallies = tally(
-            hours,
-            len(starts),
-            values=baseline.labels,
-            weights=baseline.weights,
-            repeats=np.zeros(len(baseline), dtype=np.bool_),
-            earlier_turns=np.zeros(len(baseline)),
-            shares={},
-        )
+        tallies = tally(hours, len(starts), values=baseline.labels, weights=baseline.weights)
         profile = fit_profile(starts, tallies, "bad", span=np.ptp(baseline.times))
         assert profile
         self._profile, self.baseline_rate = profile, 1 - profile.mean

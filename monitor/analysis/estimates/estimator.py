@@ -10,7 +10,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from monitor.analysis.estimates.by_llm import by_model, worth
-from monitor.analysis.estimates.label_arrays import LabelBook, VerdictBook, load_book, load_verdict_books
+from monitor.analysis.estimates.label_arrays import LabelBook, load_book, load_verdict_books
 from monitor.analysis.results import ALL_TRAFFIC, GATE_RISK, Basis, Estimate
 from monitor.analysis.rollups import TRAFFIC, Rollups
 from monitor.analysis.segments import VARIANT, variants
@@ -137,7 +137,7 @@ class Estimator:
     rollups: Rollups
     state: AnalysisState
     books: Mapping[str, LabelBook]
-    verdict_books: Mapping[str, VerdictBook]
+    verdict_books: Mapping[str, LabelBook]
     gold_version: int
     alerts: Sequence[AlertRow]
 

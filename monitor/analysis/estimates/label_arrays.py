@@ -42,18 +42,12 @@ class Rows:
 
 @dataclass(frozen=True, slots=True)
 class LabelBook:
+    """People's labels, or in their place the random verdicts of a `model`, which are NaN where it failed."""
+
     drawn: Rows
     reference: Rows
     stream: LabelArrays  # Every random label, weighted for the sequential test, which ignores scores.
-
-
-@dataclass(frozen=True, slots=True)
-class VerdictBook:
-    """An LLM's random verdicts, in the place of labels. One that failed is NaN."""
-
-    model: str
-    drawn: Rows
-    stream: LabelArrays
+    model: str = ""
 
 
 def load_book(
@@ -88,7 +82,7 @@ def load_verdict_books(
     *,
     recent: float,
     start: float = math.inf,
-) -> dict[str, VerdictBook]:
+) -> dict[str, LabelBook]:
     """By dimension: the verdicts since `recent`, and the first ones of a baseline that begins at `start`."""
     if not (llm := verdicts.in_use(db)):
         return {}
@@ -98,9 +92,10 @@ def load_verdict_books(
         given = {each.seq: value for each in sample if (value := each.scores.get(name)) is not None}
         # An event with neither a verdict nor a failure is one to which the dimension does not apply.
         chances = {each.seq: each.probability for each in sample if each.seq in given or each.failed}
-        drawn = _rows(db, settings.analysis, name, judges[name], chances, given)
+        rows = partial(_rows, db, settings.analysis, name, judges[name])
+        drawn = rows(chances, given)
         stream = _stream(drawn, np.ones(len(drawn.draw), dtype=np.bool_), settings.analysis)
-        books[name] = VerdictBook(llm.model, drawn, stream)
+        books[name] = LabelBook(drawn, rows({}, {}), stream, llm.model)
     return books
 
 
