@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -13,7 +14,6 @@ from monitor.daemon.analyse_loop import Analysis
 from monitor.daemon.control import Control, Loop
 from monitor.daemon.delivery_loop import Sender, drain
 from monitor.daemon.read_loop import SourceReader
-from monitor.daemon.retention_loop import apply_retention
 from monitor.daemon.score_loop import JudgesLoader, Scorer
 from monitor.delivery.configured import destinations
 from monitor.delivery.scores import ScoreDestination
@@ -25,7 +25,7 @@ from monitor.pipeline.watermark import Watermark
 from monitor.sources import open_source
 from monitor.sources.kafka_client import KafkaAddress
 from monitor.sources.source import POLL_SECONDS, ReadAhead, Source
-from monitor.store import assessments, scores, state, unsent_scores
+from monitor.store import assessments, retention, scores, state, unsent_scores
 from monitor.store.database import StoreThread, open_database, sole_daemon
 from monitor.store.intake import counts
 from monitor.terminal import progress_bar
@@ -41,6 +41,9 @@ log = logging.getLogger(__name__)
 
 _SMALLEST_BACKLOG = 100  # A smaller one gets no progress bar.
 _REDRAW_SECONDS = 0.25
+_RETENTION_SECONDS = 30
+_YIELD_SECONDS = 0.05  # Leaves the write lock to the other loops between two rounds of deletions.
+_LOG_WAIT_SECONDS = 0.5
 
 
 def _active_judges(db: Database, settings: Settings) -> Judges:
@@ -122,7 +125,7 @@ class Daemon:
                 scorer.run(lambda: intake.drained, on_demand=on_demand),
                 intake.run(),
                 analysis.run(),
-                apply_retention(settings, control, connect("housekeeping")),
+                _apply_retention(settings, control, connect("housekeeping")),
                 _show_backlog(control, intake),
                 self._audit(),
                 *(sender.run() for sender in senders),
@@ -151,6 +154,21 @@ class Daemon:
             while control.running and "judges" in control.status.problems:
                 await control.pause(POLL_SECONDS)
             await self._auditor.run(control.stop)
+
+
+async def _apply_retention(settings: Settings, control: Control, store: StoreThread) -> None:
+    def expire(db: Database) -> bool:
+        more = retention.expire(
+            db, settings.store, retention.believed_time(db), settings.judges.rescore_events
+        )
+        if not (more and settings.store.store_text):  # The log holds copies of texts that were erased.
+            retention.empty_log(db, _LOG_WAIT_SECONDS)
+        return more
+
+    while control.running:
+        more = await control.with_retries("retention", partial(store.run, expire))
+        control.status.last_success["retention"] = clock.now()
+        await control.pause(_YIELD_SECONDS if more else _RETENTION_SECONDS)
 
 
 async def _show_backlog(control: Control, intake: SourceReader) -> None:

@@ -64,7 +64,7 @@ def test_a_daemon_keeps_its_events_and_estimates_through_a_jump_of_40_days(db, d
     jump, wall = 0, time.time
     monkeypatch.setattr(time, "time", lambda: wall() + jump)
     clock.follow(time.time, time.monotonic)
-    monkeypatch.setattr("monitor.daemon.retention_loop._PASS_SECONDS", 0.05)
+    monkeypatch.setattr("monitor.daemon.daemon._RETENTION_SECONDS", 0.05)
 
     def send_and_see(first):
         """Events without a time of their own, which take the clock's."""

@@ -14,7 +14,6 @@ from dev.harness import daemon_settings, eventually, lines, record, run_once, to
 from monitor.analysis.drift.check import explain_drift
 from monitor.audits.loop import Auditor
 from monitor.config import Settings
-from monitor.daemon import retention_loop
 from monitor.events.event import Rejection
 from monitor.pipeline.admission import Admission
 from monitor.pipeline.worker_messages import Failed, Unreadable
@@ -222,7 +221,7 @@ def test_without_store_text_nothing_from_a_worker_reaches_the_disk(store):
 
 
 def test_without_store_text_the_log_forgets_the_queue_too(store, monkeypatch):
-    monkeypatch.setattr(retention_loop, "_PASS_SECONDS", 0.1)
+    monkeypatch.setattr("monitor.daemon.daemon._RETENTION_SECONDS", 0.1)
     with site(store.path, store={"store_text": False}) as client:
         client.post("/v1/events", lines([record(1, **PRIVATE), record(2, **PRIVATE)[:-1]]))
         eventually(lambda: totals(store.path)["scored"] and not on_disk(store.path), timeout=20)

@@ -1,11 +1,8 @@
 """Knowledge gaps: groups of like questions that the knowledge base does not answer."""
 
 import json
-import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +11,7 @@ from scipy.spatial.distance import squareform
 from sqlite_utils import Database
 
 from monitor.analysis.cases.selection import is_unanswered
+from monitor.analysis.diagnosis.findings import thinned
 from monitor.analysis.drift.keywords import keywords
 from monitor.store import answer_groups, browsing, texts
 from monitor.store.analysis import drift
@@ -26,7 +24,6 @@ _FEWEST_PEOPLE = 3
 _MOST_GAPS, _EXAMPLES, _KEYWORDS = 20, 5, 3
 _QUERIES_READ, _QUERY_LENGTH = 30, 200
 
-Item = TypeVar("Item")
 Points = NDArray[np.float32]
 
 
@@ -69,7 +66,7 @@ def knowledge_gaps(db: Database, rows: Sequence[Row], context_relevance: Mapping
     unanswered, points = _embedded(db, failing[:_MOST_UNANSWERED])
     if not unanswered:
         return []
-    others, other_points = _embedded(db, _thinned(answered, _MOST_ANSWERED))
+    others, other_points = _embedded(db, thinned(answered, _MOST_ANSWERED))
     pool = np.concatenate([points, other_points]) if others else points
     if len(others) > _NEIGHBOURS:  # What all questions share, such as greetings, says nothing of a subject.
         pool = pool - other_points.mean(axis=0)
@@ -80,7 +77,7 @@ def knowledge_gaps(db: Database, rows: Sequence[Row], context_relevance: Mapping
     kept = _among_unanswered([*unanswered, *others], weights, pool[: len(unanswered)] @ pool.T)
     groups = [[unanswered[index] for index in kept[members]] for members in _clusters(pool[kept])]
     ranked = sorted((each for each in groups if _people(each) >= _FEWEST_PEOPLE), key=_people, reverse=True)
-    usual = _queries(db, _thinned(others, 2 * _QUERIES_READ))
+    usual = _queries(db, thinned(others, 2 * _QUERIES_READ))
     return [_gap(db, group, usual) for group in ranked[:_MOST_GAPS]]
 
 
@@ -112,12 +109,8 @@ def _clusters(points: Points) -> list[NDArray[np.intp]]:
         return [np.arange(len(points))]
     distances = squareform(np.maximum(0, 1 - points @ points.T), checks=False)
     numbers = hierarchy.fcluster(hierarchy.linkage(distances, "average"), 1 - _ALIKE, "distance")
-    clusters = defaultdict(list)
-    for row, number in enumerate(numbers):
-        clusters[number].append(row)
-    return [
-        np.array(rows)[np.argsort(-points[rows] @ points[rows].sum(axis=0))] for rows in clusters.values()
-    ]
+    clusters = (np.flatnonzero(numbers == number) for number in dict.fromkeys(numbers))
+    return [rows[np.argsort(-points[rows] @ points[rows].sum(axis=0))] for rows in clusters]
 
 
 def _people(group: Sequence[_Question]) -> int:
@@ -130,7 +123,7 @@ def _people(group: Sequence[_Question]) -> int:
 
 def _gap(db: Database, group: Sequence[_Question], usual: Sequence[str]) -> Gap:
     rows = [row for question in group for row in question.unanswered]
-    queries = _queries(db, _thinned(group, _QUERIES_READ))
+    queries = _queries(db, thinned(group, _QUERIES_READ))
     seqs = [row.seq for row in rows]
     return Gap(
         id=answer_groups.save(db, seqs),
@@ -141,7 +134,7 @@ def _gap(db: Database, group: Sequence[_Question], usual: Sequence[str]) -> Gap:
         with_text=len(texts.still_stored(db, seqs)),
         refused=sum(row.refusal or 0 for row in rows),
         last_asked_at=max(row.timestamp for row in rows),
-        examples=_thinned(queries, _EXAMPLES),
+        examples=list(thinned(queries, _EXAMPLES)),
     )
 
 
@@ -149,7 +142,3 @@ def _queries(db: Database, questions: Sequence[_Question]) -> list[str]:
     seqs = [each.unanswered[-1].seq if each.unanswered else each.seq for each in questions]
     found = {seq: query for seq, query, _ in browsing.openings(db, seqs, _QUERY_LENGTH)}
     return [found[seq] for seq in seqs if seq in found]
-
-
-def _thinned(items: Sequence[Item], most: int) -> list[Item]:
-    return list(items[:: max(1, math.ceil(len(items) / most))])

@@ -138,7 +138,7 @@ def _diagnosis(
     others = [
         _part(sample, signal, usual, each, settings, harmed=bool(suspects or (whole and whole[2])))
         for index, each in enumerate(found)
-        if each.listed and not any(_covers(sample, found[one.group], each) for one in blamed)
+        if each.listed and not any(_covers(found[one.group], each) for one in blamed)
     ]
     return Diagnosis(
         cause=cause,
@@ -170,22 +170,18 @@ def _blamed(
     )
     kept: list[Culprit] = []
     for each in ranked:
-        if not any(_covers(sample, found[other.group], found[each.group]) for other in kept):
+        if not any(_covers(found[other.group], found[each.group]) for other in kept):
             kept.append(each)
     return kept[:_MOST_SUSPECTS]
 
 
-def _covers(sample: TrafficSample, one: Candidate, other: Candidate) -> bool:
+def _covers(one: Candidate, other: Candidate) -> bool:
     """Whether naming both would say the same twice. Topics lie within one another."""
-    if one.kind == other.kind == "topic":
-        return bool((_mask(sample, one) & _mask(sample, other)).any())
-    return one is other
+    return one is other or (one.kind == other.kind == "topic" and not set(one.rows).isdisjoint(other.rows))
 
 
 def _mask(sample: TrafficSample, candidate: Candidate) -> Mask:
-    mask = np.zeros(len(sample.rows), dtype=np.bool_)
-    mask[candidate.rows] = True
-    return mask
+    return np.bincount(candidate.rows, minlength=len(sample.rows)) > 0
 
 
 def _part(

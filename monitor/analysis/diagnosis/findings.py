@@ -7,7 +7,7 @@ the events when they are shown, so they go when those expire or are forgotten.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter
 from sqlite_utils import Database
@@ -18,6 +18,7 @@ from monitor.store import answer_groups, browsing
 
 Cause = Literal["retrieval", "generation", "both", "unclear"]
 Kind = Literal["variant", "segment", "document", "topic"]
+Item = TypeVar("Item")
 
 _NEW_SHARE = 0.02
 _QUERY_LENGTH = 200
@@ -114,8 +115,8 @@ def with_groups(db: Database, parts: Sequence[Part]) -> tuple[Part, ...]:
     )
 
 
-def thinned(seqs: tuple[int, ...]) -> tuple[int, ...]:
-    return seqs[:: max(1, math.ceil(len(seqs) / _EXAMPLES))]
+def thinned(items: Sequence[Item], most: int = _EXAMPLES) -> tuple[Item, ...]:
+    return tuple(items[:: max(1, math.ceil(len(items) / most))])
 
 
 def _with_value(db: Database, part: Part) -> Part:

@@ -21,6 +21,7 @@ from monitor.store import texts
 from monitor.store.analysis import drift
 from monitor.times import Period
 
+_ENOUGH = f"{FEWEST_QUERIES} distinct queries"
 _ALPHA = 0.01
 _FEWEST_GAINED = 15  # In a small window, a few percent are a handful of queries.
 _LEAST_KL_SHIFT = 0.1  # Nats: about what one of ten subjects taking over half the traffic gives.
@@ -100,11 +101,11 @@ def _measure(
     app = last.app
     baseline = sampler.baseline(period, watermark) if sampler else None
     if not sampler or not baseline:
-        return _insufficient(app, "in the baseline"), []
+        return DriftResult(app=app, waiting_for=f"{_ENOUGH} in the baseline"), []
     window = sampler.window(baseline.end, watermark)
     if not window.enough:
-        where = f"after the baseline, within {sampler.settings.max_age}"
-        return _insufficient(app, where, len(window.queries)), []
+        wanted = f"{_ENOUGH} after the baseline, within {sampler.settings.max_age}"
+        return DriftResult(app=app, waiting_for=wanted, window_queries=len(window.queries)), []
     sampled = sampler.version, (baseline.start, baseline.end)
     same_baseline = (last.embedding_version, last.baseline_period) == sampled
     changed = len(set(window.seqs).symmetric_difference(last_seqs))
@@ -117,12 +118,6 @@ def _measure(
     return result, window.seqs
 
 
-def _insufficient(app: str, where: str, queries: int = 0) -> DriftResult:
-    return DriftResult(
-        app=app, waiting_for=f"{FEWEST_QUERIES} distinct queries {where}", window_queries=queries
-    )
-
-
 def _compare(
     sampler: QuerySampler,
     period: Period,
@@ -133,7 +128,7 @@ def _compare(
     db, app, (times, before) = sampler.db, sampler.app, earlier
     seqs, after = drift.vectors(db, window.seqs)
     if min(len(before), len(after)) < 2:  # `forget` has taken the rest.
-        return _insufficient(app, "in a new baseline")
+        return DriftResult(app=app, waiting_for=f"{_ENOUGH} in a new baseline")
     pool = pool_samples(before, after)
     tests = compare_pool(pool, alpha=_ALPHA)
     topics = _topics(db, pool, times, seqs)
