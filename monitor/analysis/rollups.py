@@ -59,9 +59,8 @@ class Steps:
         starts, firsts = np.unique(self.starts // width * width if width else self.starts, return_index=True)
         for (segment, series), tallies in self.tallies.items():
             totals = tallies if len(firsts) == len(tallies) else np.add.reduceat(tallies, firsts)
-            for start, total, held in zip(starts.tolist(), totals, totals.any(axis=1).tolist(), strict=True):
-                if held:
-                    yield Rollup(width, segment, series, start, total)
+            for index in np.flatnonzero(totals.any(axis=1)).tolist():
+                yield Rollup(width, segment, series, float(starts[index]), totals[index])
 
     def split(self, time: float) -> tuple["Steps", "Steps"]:
         """The steps that start before `time`, and the others."""

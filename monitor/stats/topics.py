@@ -1,11 +1,12 @@
 """Which topics are new, or have grown."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import squareform
 
 from monitor.stats.neighbours import Pool, standardised
 from monitor.times import DAY, HOUR
@@ -38,9 +39,9 @@ def grown_topics(pool: Pool, baseline_times: NDArray[np.float64] | None = None) 
     """
     baseline_rows = pool.baseline_counts.sum()
     before, after = (int(np.count_nonzero(counts)) for counts in (pool.baseline_counts, pool.window_counts))
-    topics = []
-    for members in _clusters(pool, _candidates(pool, before, after)):
-        rows = pool.rows[members]
+    topics, candidates = [], _candidates(pool, before, after)
+    for members in clusters(standardised(pool.vectors)[candidates], _TOPIC_WIDTH):
+        rows = pool.rows[candidates[members]]
         old, fresh = rows[rows < baseline_rows], rows[rows >= baseline_rows] - baseline_rows
         share = len(fresh) / after
         peak = 0.0 if baseline_times is None else _peak_share(old, baseline_times)
@@ -60,18 +61,17 @@ def _candidates(pool: Pool, before: int, after: int) -> NDArray[np.intp]:
     return np.flatnonzero(fresh_nearby >= _DENSITY_RATIO * after / (_DENSITY_RATIO * after + before))
 
 
-def _clusters(pool: Pool, candidates: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    if len(candidates) < _FEWEST_QUERIES:
-        return []
-    vectors = standardised(pool.vectors)[candidates]
-    tree = hierarchy.linkage(pdist(vectors, "sqeuclidean"), "average")
-    numbers = hierarchy.fcluster(tree, _TOPIC_WIDTH, "distance")
-    clusters = []
-    for number in np.unique(numbers):
-        inside = numbers == number
-        from_centre = np.linalg.norm(vectors[inside] - vectors[inside].mean(axis=0), axis=1)
-        clusters.append(candidates[inside][from_centre.argsort()])
-    return clusters
+def clusters(points: NDArray[np.floating[Any]], width: float) -> list[NDArray[np.intp]]:
+    """Each cluster's rows, the most typical first. `width` bounds the mean squared distance within one."""
+    if len(points) < 2:
+        return [np.arange(len(points))]
+    lengths = np.square(points).sum(axis=1)
+    distances = squareform(np.maximum(0, lengths + lengths[:, None] - 2 * points @ points.T), checks=False)
+    numbers = hierarchy.fcluster(hierarchy.linkage(distances, "average"), width, "distance")
+    found = (np.flatnonzero(numbers == number) for number in dict.fromkeys(numbers))
+    return [
+        rows[np.linalg.norm(points[rows] - points[rows].mean(axis=0), axis=1).argsort()] for rows in found
+    ]
 
 
 def _peak_share(rows: NDArray[np.intp], times: NDArray[np.float64]) -> float:

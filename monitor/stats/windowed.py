@@ -43,8 +43,8 @@ class LabelArrays:
     seqs: NDArray[np.intp] | None = None  # The events' numbers, by which labels and verdicts find each other.
 
     def where(self, kept: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "LabelArrays":
-        columns = (self.times, self.labels, self.scores, self.event_weights, self.weights, self.clusters)
-        return LabelArrays(*[each[kept] for each in (*columns, self.seqs) if each is not None])
+        columns = (getattr(self, name) for name in self.__slots__)
+        return LabelArrays(*(column[kept] for column in columns if column is not None))
 
     def weighted(self, weights: Floats) -> "LabelArrays":
         return replace(self, weights=weights)

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
@@ -191,3 +193,23 @@ def test_gold_that_waits_for_the_judges_holds_nothing_up(world):
     queue.enqueue_gold(world.db, [make_event()])
     world.serve(1, 0.3)
     assert COLLAPSED in world.firing()
+
+
+def test_labels_need_more_evidence_while_their_baseline_grows(db):
+    world = World(db)
+    world.serve(4, 0.9, labelled=0.5)
+    world.serve(0.5, 0.5, labelled=0.25)
+    growing = world.state("RagQualityRegressed").evidence
+    with patch("monitor.stats.budget._WHILE_GROWING", 1):
+        world.restart()
+        assert 0 < growing < world.state("RagQualityRegressed").evidence
+
+
+def test_a_restart_within_a_round_changes_no_label_alert(db):
+    world = World(db)
+    world.serve(3.1, labelled=0.3)
+    world.analyse()
+    world.serve(0.8, 0.2, per_hour=1_000)
+    running = world.firing()
+    world.restart()
+    assert ("RagGoldStale", FAITHFULNESS) in running == world.firing()

@@ -1,14 +1,17 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 
 from benchmarks import alerts
 from dev.simulated import HOUR, MONDAY, WEEK
+from monitor.config.alert_types import ALERT_RULES
 from monitor.stats import tally
+from monitor.stats.budget import AlarmBudget
 from monitor.stats.cusum import Cusum, calibrate
 from monitor.stats.profile import fit_profile
-from monitor.stats.regression import discrimination
+from monitor.stats.regression import discrimination, replay
 
 
 def tally_by_hour(scores, per_hour):
@@ -43,6 +46,27 @@ def test_the_threshold_keeps_its_budget_whatever_the_baselines_size(rows):
         levels = np.maximum(0, levels + bad - estimated - allowances)
         alarmed |= levels >= thresholds
     assert 0.025 < alarmed.mean() < 0.065
+
+
+@pytest.mark.parametrize(("variants", "keys", "labelled"), [(10, 1, True), (50, 3, True), (1, 2, False)])
+def test_all_that_can_page_shares_one_budget(variants, keys, labelled):
+    budget = AlarmBudget(pages=0.05, warnings=1, margin=0.02, dimensions=4, variants=variants)
+    total = budget.of_verdicts(beside_labels=labelled)
+    total += labelled * 4 * budget.of_labels(growing=False, suspected=False)
+    for rule in (rule for alert, rule in ALERT_RULES if alert.critical):
+        share = partial(budget.of_rule, rule, critical=True)
+        parts = variants * share(of_variant=True) + keys * share(keys=keys) if rule.per_variant else 0
+        total += (4 if rule.on_scores else 1) * (share() + parts)
+    assert total == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("firing_since", [None, 100.0])
+def test_a_replay_ends_as_a_cusum_that_saw_every_step(firing_since):
+    for evidence in np.random.default_rng(0).normal(0, 0.1, (50, 300)):
+        cusum = Cusum(1.0, True, firing_since) if firing_since else Cusum()
+        for time in range(int(firing_since or 0), 300):
+            cusum.add(evidence[time], time)
+        assert replay(np.arange(300.0), evidence, firing_since=firing_since) == cusum
 
 
 @pytest.mark.slow

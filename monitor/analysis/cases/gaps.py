@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 from sqlite_utils import Database
 
 from monitor.analysis.cases.selection import is_unanswered
 from monitor.analysis.diagnosis.findings import thinned
 from monitor.analysis.drift.keywords import keywords
+from monitor.stats.topics import clusters
 from monitor.store import answer_groups, browsing, texts
 from monitor.store.analysis import drift
 from monitor.store.analysis.rollups import Row
@@ -75,7 +74,7 @@ def knowledge_gaps(db: Database, rows: Sequence[Row], context_relevance: Mapping
         [len(failing) / len(unanswered), len(answered) / max(1, len(others))], [len(unanswered), len(others)]
     )
     kept = _among_unanswered([*unanswered, *others], weights, pool[: len(unanswered)] @ pool.T)
-    groups = [[unanswered[index] for index in kept[members]] for members in _clusters(pool[kept])]
+    groups = [[unanswered[index] for index in kept[rows]] for rows in clusters(pool[kept], 2 * (1 - _ALIKE))]
     ranked = sorted((each for each in groups if _people(each) >= _FEWEST_PEOPLE), key=_people, reverse=True)
     usual = _queries(db, thinned(others, 2 * _QUERIES_READ))
     return [_gap(db, group, usual) for group in ranked[:_MOST_GAPS]]
@@ -101,16 +100,6 @@ def _among_unanswered(
     shares = np.array([each.share for each in pool])[nearest]
     repeated = [len(each.unanswered) >= _FEWEST_PEOPLE and each.share > 0.75 for each in pool[: len(alike)]]
     return np.flatnonzero(((votes * shares).sum(axis=1) >= votes.sum(axis=1) / 2) | np.array(repeated))
-
-
-def _clusters(points: Points) -> list[NDArray[np.intp]]:
-    """Each cluster's rows, the most typical first."""
-    if len(points) < 2:
-        return [np.arange(len(points))]
-    distances = squareform(np.maximum(0, 1 - points @ points.T), checks=False)
-    numbers = hierarchy.fcluster(hierarchy.linkage(distances, "average"), 1 - _ALIKE, "distance")
-    clusters = (np.flatnonzero(numbers == number) for number in dict.fromkeys(numbers))
-    return [rows[np.argsort(-points[rows] @ points[rows].sum(axis=0))] for rows in clusters]
 
 
 def _people(group: Sequence[_Question]) -> int:

@@ -39,4 +39,4 @@ def versions(db: Database) -> list[Baseline]:
 
 def _select(db: Database, clause: str, *parameters: str) -> list[Baseline]:
     rows = db.query(f"SELECT * FROM baselines {clause}", parameters)
-    return [Baseline(**row | {"provisional": bool(row["provisional"])}) for row in rows]
+    return [replace(Baseline(**row), provisional=bool(row["provisional"])) for row in rows]

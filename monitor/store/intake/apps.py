@@ -9,7 +9,7 @@ from monitor.errors import NotFoundError
 from monitor.store import events, labels, state
 from monitor.store.database import transaction
 from monitor.store.intake import counts
-from monitor.times import WEEK, clock
+from monitor.times import WEEK
 
 _REFUSED = "refused_apps"
 _MOST_REFUSED = 20
@@ -19,7 +19,7 @@ _WAITING = ("labels", "rejects", "spans", "early_feedback")
 
 
 def known(db: Database) -> list[str]:
-    return sorted({*events.apps(db), *counts.by_app(db), *labels.known_apps(db), *refused(db, clock.now())})
+    return sorted({*events.apps(db), *counts.by_app(db), *labels.known_apps(db), *refused(db)})
 
 
 def named(db: Database, app: str | None) -> str:
