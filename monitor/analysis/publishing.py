@@ -48,7 +48,7 @@ class Publisher:
         self._verdicts_mark: object = None
         self._verdicts_rest_until = 0.0
         self._gold_version = 0
-        self._published: object = None
+        self._checked: object = None  # What the label checks saw, if they ran on the published estimates.
         self._health_round: float | None = None  # When the health of the labels in the books was published.
         self._summarised: object = None
         self._rests_until = 0.0
@@ -69,8 +69,8 @@ class Publisher:
     def publish(self, step: Step, *, caught_up: bool) -> bool:
         settings, this_round = step.settings, floor_to(step.now, step.settings.analysis.round_seconds)
         self._read_labels(step)
-        seen = (caught_up, self._books_mark, self._verdicts_mark, step.open_alerts)
-        if not self.outdated and seen == self._published:
+        seen = (self._books_mark, self._verdicts_mark, step.open_alerts)
+        if not self.outdated and (not caught_up or seen == self._checked):
             return False
         found = self._estimate(step, [ALL_TRAFFIC, *sorted(step.state.segments)])
         # In a backlog, labels are checked only once a round, so alerts do not depend on processing speed.
@@ -92,7 +92,7 @@ class Publisher:
             *score_sources.unwatched(step.state, step.app),
         )
         step.results["unwatched"] = UNWATCHED.dump_json(unwatched)
-        self.outdated, self._published = False, seen
+        self.outdated, self._checked = False, seen if caught_up else None
         return True
 
     def summarise_reported(self, step: Step, *, final: bool) -> bool:
