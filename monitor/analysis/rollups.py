@@ -18,6 +18,7 @@ from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.stats import tally
 from monitor.stats.rates import Floats
 from monitor.store.analysis import rollups as stored_rollups
+from monitor.store.analysis.alerts import metadata_key
 from monitor.store.analysis.rollups import Rollup, Row
 from monitor.times import DAY, HOUR, Period, floor_to
 
@@ -135,8 +136,9 @@ class RecentHours:
             self._kept[key] = (first, end), [row for row in rows if row[0] >= first]
         return [row for row in rows if start <= row[0] < end]
 
-    def forget(self, since: float = -math.inf) -> None:
-        self._kept = {key: each for key, each in self._kept.items() if each[0][1] <= since}
+    def forget(self, hour: float = -math.inf) -> None:
+        """Before rollups change from this hour on. What has not been read up to it lately goes too."""
+        self._kept = {key: each for key, each in self._kept.items() if hour - HOUR <= each[0][1] <= hour}
 
 
 class Rollups:
@@ -261,7 +263,8 @@ class Rollups:
         if self.unseen is not None:
             stored_rollups.delete_unseen(self._db, self._app)
             added += self.unseen.rollups(0)
-        self._recent.forget(floor_to(self._added.starts[0], HOUR) if len(self._added.starts) else math.inf)
+        if len(self._added.starts):
+            self._recent.forget(floor_to(self._added.starts[0], HOUR))
         stored_rollups.add_rollups(self._db, self._app, added, self._judges)
 
     def stored_unseen(self) -> list[Rollup]:
@@ -303,8 +306,8 @@ class Rollups:
         read = partial(
             stored_rollups.read_rollups, self._db, self._app, width, segment, series, version=version
         )
-        kept = width == HOUR and not segment
-        rows = self._recent.rows((series, version), period, read) if kept else read(*period)
+        kept = width == HOUR and not metadata_key(segment)  # Tenants would take too much memory.
+        rows = self._recent.rows((segment, series, version), period, read) if kept else read(*period)
         if (tallies := self._added.tallies.get((segment, series))) is not None:
             added = Steps(self._added.starts, {(segment, series): tallies}).rollups(width)
             rows += [(each.start, each.tally) for each in added if period[0] <= each.start < period[1]]

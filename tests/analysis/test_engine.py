@@ -134,6 +134,18 @@ def test_history_has_a_point_for_each_round(db):
 
 
 @pytest.mark.slow
+def test_late_events_reach_the_hours_that_the_engine_keeps_in_memory(db):
+    world = World(db)
+    world.serve(5, variants="a")
+    before = [world.estimate(segment=name).judge_mean for name in ("", "variant=a")]
+    world.store(world.events(1, 0.1, start=2), variants="a")
+    after = world.analyse().estimates
+    world.restart()
+    assert after == world.analyse().estimates
+    assert world.estimate().judge_mean < before[0]
+    assert world.estimate(segment="variant=a").judge_mean < before[1]
+
+
 def test_reading_a_snapshot_loads_neither_scipy_nor_torch():
     code = "import sys, monitor.metrics.quality; print({'scipy', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
