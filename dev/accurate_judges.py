@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-from safetensors.torch import load_file, save
 from scipy.special import logit
 
 from dev.asides import with_asides
@@ -32,6 +30,7 @@ from monitor.judges.card import (
 )
 from monitor.judges.hub import locate
 from monitor.judges.loading import Loader
+from monitor.judges.models.deltas import compact
 from monitor.judges.scoring import Judge
 from monitor.judges.text.close_reading import DECLINES, ONLY_CHATS, stated
 from monitor.judges.text.pairs import Pair
@@ -47,7 +46,7 @@ VALIDATION_SHARE = 0.15
 _GOOD_SHARE = 0.7  # Of real traffic. The public files are balanced, and would make every score too low.
 _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
-_SHIPPED_RANK = 74  # Two readers of this rank take under 40 MB.
+_SHIPPED_RANK = 144  # At most, as each round of training adds to it. Two such readers take under 40 MB.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 _ENGLISH = ("support", "knowledge", "tables", "software", "conversations", "quantities")
 _OTHERS = ("european", "world")
@@ -82,29 +81,29 @@ PARTS = (
         "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8",
         Reader(ranker=RERANKER, finder=EMBEDDERS["fast"], format=READER_FORMAT),
         [
-            Source(ANSWER_FAITHFULNESS, _CHAT, 2960, 130),
-            Source(ANSWER_FAITHFULNESS, _LONG_CHAT, 140, 30),
-            Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2260, 90),
-            Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 100, 0),
+            Source(ANSWER_FAITHFULNESS, _CHAT, 5660, 130),
+            Source(ANSWER_FAITHFULNESS, _LONG_CHAT, 190, 30),
+            Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2470, 90),
+            Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 110, 0),
             Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 520, 50),
-            Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 380, 0),
-            Source(ANSWER_FAITHFULNESS, _ENGLISH, 2200, 100),
-            Source(CONTEXT_RELEVANCE, "more/squad2_dev_half.jsonl.gz", 450, 30),
-            Source(CONTEXT_RELEVANCE, "more/selqa_dev.jsonl.gz", 420, 50),
-            Source(CONTEXT_RELEVANCE, "clapnq_dev.jsonl", 230, 50),
-            Source(CONTEXT_RELEVANCE, _ENGLISH, 1200, 70),
-            Source(CONTEXT_RELEVANCE, _CHAT, 60, 40),
-            Source(ANSWER_RELEVANCE, "more/feedbackqa_dev.jsonl.xz", 600, 100),
-            Source(ANSWER_RELEVANCE, "more/feedbackqa_train.jsonl.xz", 70, 0),
-            Source(ANSWER_RELEVANCE, _ENGLISH, 1600, 120),
-            Source(ANSWER_RELEVANCE, _CHAT, 100, 50),
+            Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 680, 0),
+            Source(ANSWER_FAITHFULNESS, _ENGLISH, 2510, 100),
+            Source(CONTEXT_RELEVANCE, "more/squad2_dev_half.jsonl.gz", 550, 30),
+            Source(CONTEXT_RELEVANCE, "more/selqa_dev.jsonl.gz", 560, 50),
+            Source(CONTEXT_RELEVANCE, "clapnq_dev.jsonl", 330, 50),
+            Source(CONTEXT_RELEVANCE, _ENGLISH, 1590, 70),
+            Source(CONTEXT_RELEVANCE, _CHAT, 180, 40),
+            Source(ANSWER_RELEVANCE, "more/feedbackqa_dev.jsonl.xz", 700, 100),
+            Source(ANSWER_RELEVANCE, "more/feedbackqa_train.jsonl.xz", 120, 0),
+            Source(ANSWER_RELEVANCE, _ENGLISH, 2080, 120),
+            Source(ANSWER_RELEVANCE, _CHAT, 170, 50),
             Source(REFUSAL, "more/refusals_delucionqa.jsonl.gz", 300, 30),
-            Source(REFUSAL, _ENGLISH, 900, 60),
-            Source(REFUSAL, _CHAT, 250, 40),
-            Source(SMALL_TALK, _ENGLISH, 190, 20),
-            Source(SMALL_TALK, _CHAT, 80, 0),
+            Source(REFUSAL, _ENGLISH, 1040, 60),
+            Source(REFUSAL, _CHAT, 440, 40),
+            Source(SMALL_TALK, _ENGLISH, 290, 20),
+            Source(SMALL_TALK, _CHAT, 140, 0),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 130, 0, one_change),
-            Source(ANSWER_FAITHFULNESS, _CHAT, 200, 0, with_asides),
+            Source(ANSWER_FAITHFULNESS, _CHAT, 260, 0, with_asides),
         ],
         fast_weight=0.15,  # On the validation rows, more gains on RAGTruth and loses on chat answers.
     ),
@@ -174,21 +173,8 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
     training, validation = events_of(part, data)
     weights = out / f"{part.name}.safetensors"
     _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
-    cut_rank(weights)
+    compact(weights, _SHIPPED_RANK)
     write_cards(part, validation, weights)
-
-
-def cut_rank(weights: Path, rank: int = _SHIPPED_RANK) -> None:
-    """Each run adds to the factors' rank. This keeps the strongest directions of their product."""
-    tensors = load_file(weights)
-    for name in [key.removesuffix(":up") for key in tensors if key.endswith(":up")]:
-        up, down = tensors[f"{name}:up"].float(), tensors[f"{name}:down"].float()
-        if len(down) > rank:
-            left, strengths, right = torch.svd_lowrank(up @ down, q=len(down))
-            roots = strengths[:rank].sqrt()
-            tensors[f"{name}:up"] = (left[:, :rank] * roots).half().contiguous()
-            tensors[f"{name}:down"] = (right[:, :rank] * roots).T.half().contiguous()
-    weights.write_bytes(save(tensors))
 
 
 def events_of(part: Part, data: Path) -> tuple[ByTask, ByTask]:

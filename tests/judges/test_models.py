@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -22,7 +23,7 @@ from monitor.judges.card import Blueprint, Calibration, Card, find_judge, write_
 from monitor.judges.loading import Loader
 from monitor.judges.models.cache import BatchCache
 from monitor.judges.models.classifier import Classifier, Runner
-from monitor.judges.models.deltas import apply_delta, save_delta
+from monitor.judges.models.deltas import apply_delta, compact, save_delta
 from monitor.judges.models.int8 import Int8Linear
 from monitor.judges.models.reader import SpanClassifier
 from monitor.judges.models.runtime import Runtime
@@ -367,3 +368,17 @@ def test_the_cache_computes_repeats_once_and_is_bounded():
 def test_the_types_and_status_load_without_torch():
     code = "import sys, monitor.judges.card, monitor.promotion.status; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_compact_factors_keep_the_strongest_directions_in_half_the_space(tmp_path, rank):
+    torch.manual_seed(0)
+    path, model = tmp_path / "delta.safetensors", torch.nn.Linear(900, 900)
+    up, down = torch.randn(900, 3) * torch.tensor([4, 2, 0.5]), torch.randn(3, 900)
+    save_file({"weight:up": up.half(), "weight:down": down.half()}, path)
+    size, before = path.stat().st_size, model.weight.detach().clone()
+    compact(path, rank)
+    apply_delta(path, model)
+    expected = up[:, :rank] @ down[:rank]
+    assert (model.weight - before - expected).norm() < 0.02 * expected.norm()
+    assert path.stat().st_size < 0.55 * size

@@ -1,11 +1,7 @@
-"""The model-written chat scenarios, and the recipe by which the accurate judges learn from them."""
+"""The model-written chat scenarios, from which the accurate judges learn."""
 
 import random
 
-import torch
-from safetensors.torch import load_file, save_file
-
-from dev.accurate_judges import cut_rank
 from dev.written.chat import chat_events, edited, kind_of, scenarios
 from monitor.events.event import ANSWER_FAITHFULNESS
 
@@ -39,16 +35,3 @@ def test_a_span_follows_its_words_when_an_earlier_edit_moves_them():
 
 def test_every_side_has_every_kind():
     assert [len(set(map(kind_of, side))) for side in SIDES] == [3, 3, 3]
-
-
-def test_cutting_the_rank_keeps_the_strongest_directions(tmp_path):
-    path, axes = tmp_path / "weights.safetensors", torch.eye(8)[:3]
-    save_file(
-        {"a:up": (axes.T * torch.tensor([1, 4, 2])).contiguous(), "a:down": axes, "b": torch.ones(2)}, path
-    )
-    cut_rank(path, 2)
-    cut = load_file(path)
-    assert cut["a:down"].shape == (2, 8)
-    assert cut["b"].tolist() == [1, 1]
-    expected = torch.diag(torch.tensor([0.0, 4, 2, 0, 0, 0, 0, 0]))
-    assert torch.allclose(cut["a:up"].float() @ cut["a:down"].float(), expected, atol=0.01)

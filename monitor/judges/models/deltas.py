@@ -47,6 +47,20 @@ def save_factors(path: Path, learnt: Mapping[str, Factors | torch.Tensor], on_to
     path.write_bytes(save(tensors))
 
 
+def compact(path: Path, rank: int) -> None:
+    """Keeps the strongest `rank` directions of each pair of factors, at eight bits a weight."""
+    tensors = _read(path)
+    for name in [key.removesuffix(_UP) for key in tensors if key.endswith(_UP)]:
+        up, down = tensors[name + _UP].float(), tensors[name + _DOWN].float()
+        if len(down) > rank:
+            left, strengths, right = torch.svd_lowrank(up @ down, q=len(down))
+            up, down = (left * strengths)[:, :rank], right.T[:rank]
+        for key, factor, axis in ((name + _UP, up, 0), (name + _DOWN, down, 1)):
+            tensors[key + _SCALE] = scale = factor.abs().amax(axis, keepdim=True).clamp(min=1e-12) / 127
+            tensors[key] = (factor / scale).round().to(torch.int8).contiguous()
+    path.write_bytes(save(tensors))
+
+
 def apply_delta(path: Path, model: torch.nn.Module, beneath: Path | None = None) -> None:
     tensors = _read(path, beneath)
     weights = model.state_dict()
@@ -69,6 +83,8 @@ def _read(path: Path, beneath: Path | None = None) -> dict[str, torch.Tensor]:
         own = load_file(path)
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from None
+    for key in [key for key in own if key.endswith((_UP, _DOWN)) and key + _SCALE in own]:
+        own[key] = (own[key] * own.pop(key + _SCALE)).half()
     if not beneath:
         return own
     tensors = _read(beneath)
