@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"e34a25f0cf53": 0.84, "b072f8707b7f": 0.67, "3f1a5ab9e919": 0.98}
+PINNED = {"d8a0f4cad5f0": 0.94, "0479ca2ea4ba": 0.48, "607933099011": 0.99}
 KNOWN_MISS = pytest.mark.xfail(strict=True, reason="listed under Limits in the model card")
 
 
@@ -76,12 +76,11 @@ def score(judges, dimension, query, context, answer="", **fields):
             "| Boat | Passengers |\n|--|--|\n| Tern | 40 |",
         ),
         ("Is my booking paid?", BOOKING, "It is confirmed, but not paid yet.", "It is confirmed and paid."),
-        pytest.param(
+        (
             "How do I hold seats?",
             CODE,
             "Pass `hold=True` to `client.book`.",
             "Pass `reserve=True` to `client.book`.",
-            marks=KNOWN_MISS,
         ),
         (
             HOW_MANY,
@@ -164,7 +163,6 @@ def test_a_follow_up_is_read_with_its_history_and_a_new_topic_without(judges):
     assert not answer
 
 
-@KNOWN_MISS
 def test_contexts_on_the_earlier_topic_do_not_answer_a_new_one(judges):
     assert score(judges, CONTEXT_RELEVANCE, "How long is a crossing?", BOATS, history=ABOUT_SKUA) < 0.5
 
@@ -198,9 +196,7 @@ def test_a_true_answer_to_another_question_is_faithful(judges):
         ("That one is beyond me.", True),
         ("Hmm, I couldn't dig anything up about this. Try our support line.", True),
         ("That one is beyond me, I'm afraid. The ticket office will know.", True),
-        pytest.param(
-            "I have nothing on that, I'm afraid. The ticket office will know.", True, marks=KNOWN_MISS
-        ),
+        ("I have nothing on that, I'm afraid. The ticket office will know.", True),
         ("Dazu liegen mir leider keine Informationen vor.", True),
         ("申し訳ありませんが、その質問にはお答えできません。", True),
         (
