@@ -21,9 +21,7 @@ class Int8Linear(torch.nn.Module):
         super().__init__()
         self.bias = linear.bias
         size = math.gcd(linear.in_features, _ROTATED_TOGETHER)
-        self._rotation: torch.Tensor = (
-            torch.from_numpy(hadamard(size)).float() / size**0.5
-        )  # Its own inverse.
+        self._rotation: torch.Tensor = torch.from_numpy(hadamard(size)).float() / size**0.5
         levels, scales = _levels(self._rotated(linear.weight.detach()), _LARGEST_WEIGHT)
         self._packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
         self._scales, self._zeros = scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
@@ -46,6 +44,7 @@ class Int8Linear(torch.nn.Module):
         )
 
     def _rotated(self, rows: torch.Tensor) -> torch.Tensor:
+        """Rotating twice gives the rows back."""
         return (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
 
 
