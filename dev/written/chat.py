@@ -16,7 +16,7 @@ FOLDER = Path(__file__).parent / "chat"
 # Nothing is trained on these subjects. The first four choose and calibrate, and the others are only measured.
 VALIDATION_SUBJECTS = ("beekeeping-farming", "archives-genealogy", "mining-geology", "orchestras-choirs")
 TEST_SUBJECTS = ("funeral-services", "sailing-marinas", "astronomy-observatories", "textiles-tailoring")
-LONG_CONTEXTS = 5000  # Bytes.
+LONG_CONTEXTS, LONG_ANSWER = 5000, 1000  # Bytes.
 
 Scenario = dict[str, Any]
 Edit = dict[str, str]
@@ -32,6 +32,8 @@ def scenarios(side: str) -> list[Scenario]:
 def kind_of(scenario: Scenario) -> str:
     if scenario["language"] != "en":
         return "other languages"
+    if len(scenario["good"].encode()) >= LONG_ANSWER:
+        return "long answers"
     return "long contexts" if len("".join(scenario["contexts"]).encode()) >= LONG_CONTEXTS else "English"
 
 
