@@ -38,7 +38,7 @@ class Classifier(torch.nn.Module):
         super().__init__()
         card = blueprint.card
         model, tokenizer, missing = load_pretrained(
-            AutoModelForSequenceClassification, blueprint.base, settings
+            AutoModelForSequenceClassification, blueprint.base, settings, "auto" if card.reader else "float32"
         )
         if missing and not (to_train or blueprint.delta):
             raise InputError(

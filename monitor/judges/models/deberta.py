@@ -9,11 +9,13 @@ from torch.nn import functional
 # as many as fit a CPU's cache, or about 1 GB of a GPU.
 _CPU_SCORES, _GPU_SCORES = 600_000, 60_000_000
 _CPU_BLOCK = 96  # Tokens.
+_MOST_TRAINED_LAYERS = 12
 
 
 def frozen_layers(model: Any) -> int:
-    """The lowest third. Marks are added above it, so that no gradient has to pass through it."""
-    return int(model.config.num_hidden_layers) // 3
+    """A third at least. Marks are added above them, so that no gradient has to pass through them."""
+    layers = int(model.config.num_hidden_layers)
+    return max(layers // 3, layers - _MOST_TRAINED_LAYERS)
 
 
 def is_deberta_v3(model: Any) -> bool:
@@ -38,12 +40,12 @@ class Encoder(torch.nn.Module):
         encoder = model.deberta.encoder
         self._heads = model.config.num_attention_heads
         relative = encoder.get_rel_embedding()[None]
-        attentions = [layer.attention.self for layer in encoder.layer]
-        positions = [
-            torch.cat([self._split(a.key_proj(relative)), self._split(a.query_proj(relative))])
-            for a in attentions
-        ]
-        self.register_buffer("positions", torch.stack(positions), persistent=False)
+        positions = torch.empty(len(encoder.layer), 2, *self._split(relative).shape[1:])
+        for tables, layer in zip(positions, encoder.layer, strict=True):
+            attention = layer.attention.self
+            for table, project in zip(tables, (attention.key_proj, attention.query_proj), strict=True):
+                table[:] = self._split(functional.linear(relative, project.weight.float(), project.bias))[0]
+        self.register_buffer("positions", positions, persistent=False)
         ahead = encoder.get_rel_pos(torch.empty(1, longest + 1, 1))[0, :, 0]
         middle = relative.shape[1] // 2
         buckets = (torch.cat([-ahead.flip(0)[:-1], ahead]) + middle).clamp(0, 2 * middle - 1)

@@ -9,6 +9,7 @@ from scipy.linalg import hadamard
 _LARGEST_WEIGHT = 127
 _LARGEST_INPUT = 63  # With AVX2, the sum of two products must fit 16 bits.
 _ROTATED_TOGETHER = 32
+_ROWS_AT_ONCE = 64
 
 
 class Int8Linear(torch.nn.Module):
@@ -22,8 +23,14 @@ class Int8Linear(torch.nn.Module):
         self.bias = linear.bias
         size = math.gcd(linear.in_features, _ROTATED_TOGETHER)
         self._rotation: torch.Tensor = torch.from_numpy(hadamard(size)).float() / size**0.5
-        levels, scales = _levels(self._rotated(linear.weight.detach()), _LARGEST_WEIGHT)
-        self._packed = torch.ops.onednn.qlinear_prepack(levels.round_().to(torch.int8), None)
+        weights = linear.weight.detach()
+        levels, scales = torch.empty_like(weights, dtype=torch.int8), torch.empty(len(weights), 1)
+        # A few rows at a time. Copies of whole matrices leave holes in the heap that outweigh the model.
+        for start in range(0, len(weights), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            exact, scales[rows] = _levels(self._rotated(weights[rows].float()), _LARGEST_WEIGHT)
+            levels[rows] = exact.round_()
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
         self._scales, self._zeros = scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
 
     @cached_property

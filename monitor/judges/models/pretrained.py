@@ -20,7 +20,9 @@ _LONGEST_INPUT = 512
 vars(torch.jit).setdefault("script", lambda function: function)
 
 
-def load_pretrained(kind: Any, files: ModelFiles, settings: JudgeSettings) -> tuple[Any, Any, set[str]]:
+def load_pretrained(
+    kind: Any, files: ModelFiles, settings: JudgeSettings, dtype: str = "float32"
+) -> tuple[Any, Any, set[str]]:
     """The model, its tokenizer, and the names of the weights that its files lack."""
     options = {"local_files_only": True, "trust_remote_code": settings.trust_remote_code}
     logs: Any = transformers.logging
@@ -32,7 +34,7 @@ def load_pretrained(kind: Any, files: ModelFiles, settings: JudgeSettings) -> tu
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             model, report = kind.from_pretrained(
-                files.folder, dtype=torch.float32, output_loading_info=True, **options
+                files.folder, dtype=dtype, output_loading_info=True, **options
             )
         tokenizer = transformers.AutoTokenizer.from_pretrained(files.folder, **options)
     except (OSError, ValueError, SafetensorError) as error:

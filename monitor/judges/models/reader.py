@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from safetensors.torch import load_file
 from torch.nn import functional
 
 from monitor.config.judges import JudgeSettings
@@ -20,6 +21,7 @@ from monitor.judges.text.pairs import Pair
 
 _LONGEST_INPUT = 1792  # Its positions are relative, so it reads beyond the 512 tokens of its pretraining.
 _LENGTH_STEP = 16  # The CPU's matrix library builds and caches code for each shape.
+_VOCABULARY = "deberta.embeddings.word_embeddings.weight"
 _PLACES = 16
 _BIAS_SCALE = 10  # A single weight must move as fast as a vector of them does.
 
@@ -32,6 +34,13 @@ class SpanClassifier(Classifier):
         super().__init__(replace(blueprint, delta=None), entails)
         if not is_deberta_v3(self.model):
             raise InputError(f"{blueprint.card.base} cannot be a reader, as it is no DeBERTa-v3")
+        # Published in fp16, which the layers' matrices keep until a runtime casts them one by one.
+        for name, weights in self.model.named_parameters():
+            if name == _VOCABULARY:
+                # From a mapping of their own, so that only the rows of words that occur take memory.
+                weights.data = load_file(blueprint.base.folder / "model.safetensors")[name]
+            elif weights.dim() == 1 or ".layer." not in name:
+                weights.data = weights.data.float()
         self.longest = _LONGEST_INPUT
         self.encoder = Encoder(self.model, self.longest)
         features = [
@@ -43,7 +52,6 @@ class SpanClassifier(Classifier):
         self.marks_bias = torch.nn.Parameter(torch.zeros(len(features[0])))
         if blueprint.delta:
             apply_delta(blueprint.delta, self, blueprint.beneath)
-        self.model.get_input_embeddings().half()  # As it is published, and most of the model's memory.
         self.requires_grad_(False)
 
     def tokenize(self, pairs: Sequence[Pair]) -> list[Tokens]:
