@@ -1,4 +1,4 @@
-"""Adds what claims nothing to an answer: citations, lists of sources, and what could not be found."""
+"""Adds what claims nothing to an answer: citations, lists of sources, offers, and what could not be found."""
 
 import random
 import re
@@ -72,6 +72,27 @@ _NOT_FOUND = (
     "Whether {whether} isn't covered in what I can see.",
     "The documents do not specify whether {whether}.",
 )
+# The scenarios hide many faults in offers, and a reader would otherwise take any new word in one for a fault.
+_OFFERS = (
+    "Want me to {act}?",
+    "Shall I {act}?",
+    "Would you like me to {act}?",
+    "If you'd like, I can {act}.",
+    "I can {act} if that helps.",
+    "Happy to {act}, just say so.",
+)
+_ACTS = (
+    "pass this on to a colleague",
+    "raise this with the team",
+    "set that up for you",
+    "check what is free next week",
+    "make the reservation",
+    "email you a summary",
+    "look up your account",
+    "put in the request",
+    "compare the other options",
+    "arrange a call back",
+)
 
 
 def with_asides(task: str, events: Sequence[Event]) -> Iterator[Event]:
@@ -95,6 +116,10 @@ def with_asides(task: str, events: Sequence[Event]) -> Iterator[Event]:
                 event, query=f"{event.query} And what about {thing}?" if rng.random() < 0.7 else event.query
             )
             event = _inserted(event, rng.choice(sentence_spans(event.answer))[1], f" {aside}")
+        if rng.random() < 0.4 and is_english(event.answer + event.query):
+            event = _inserted(
+                event, len(event.answer), " " + rng.choice(_OFFERS).format(act=rng.choice(_ACTS))
+            )
         style = rng.choice(_CITATIONS)
         for _, end in reversed(sentence_spans(event.answer)):
             if rng.random() < 0.45:
