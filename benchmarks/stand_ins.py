@@ -54,8 +54,10 @@ def stand_ins(settings: JudgeSettings, texts: Iterable[str], folder: Path) -> Ju
                 "base": str(folder / "reader"),
                 "reader": card.reader.model_copy(update={"ranker": small, "finder": small}),
             }
-            # The fast judge's share of the work is left out, as its model would have to be downloaded.
-            changes["calibration"] = card.calibration.model_copy(update={"fast_weight": 0.0})
+            # The fast judge and the second reader are left out, as their models would have to be downloaded.
+            changes["calibration"] = card.calibration.model_copy(
+                update={"fast_weight": 0, "second_weight": 0}
+            )
         write_card(folder / dimension, card.model_copy(update=changes))
     embedding = str(folder / "deeper") if settings.profile == "accurate" else small
     return settings.model_copy(update={"embedding": embedding} | {d: str(folder / d) for d in DIMENSIONS})

@@ -1,4 +1,4 @@
-"""The recipe of the accurate profile's judges: two readers, each trained on every task at once.
+"""The recipe of the accurate profile's judges: two readers for every task, and a second reader.
 
 No test file is opened. Nor are WiCE, SummEdits, ePQA and ALCE, which show what to expect on new traffic."""
 
@@ -14,6 +14,7 @@ from scipy.special import logit
 
 from dev.asides import with_asides
 from dev.near_misses import across_languages, one_change
+from dev.second_passes import second_examples
 from dev.written import written_events
 from dev.written.chat import REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
 from monitor.config.judges import JudgeSettings
@@ -23,9 +24,12 @@ from monitor.judges.card import (
     OTHER_LANGUAGES,
     READER_FORMAT,
     RERANKER,
+    SECOND_READER,
     Blueprint,
+    Calibration,
     Card,
     Reader,
+    find_judge,
     write_card,
 )
 from monitor.judges.hub import locate
@@ -43,14 +47,17 @@ from monitor.training.train import train_weights
 log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.15
-_GOOD_SHARE = 0.7  # Of real traffic. The public files are balanced, and would make every score too low.
+# The share of good events that scores are shifted to. The balanced files would make every score too low.
+# For faithfulness, 0.6 makes a score of 0.5 fail most faults and about a tenth of the true validation rows.
+_GOOD_SHARES = {CONTEXT_RELEVANCE: 0.7, ANSWER_FAITHFULNESS: 0.6, ANSWER_RELEVANCE: 0.7}
 _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
-_SHIPPED_RANK = 144  # At most, as each round of training adds to it. Two such readers take under 40 MB.
+_SHIPPED_RANK = 144  # At most, as each round of training adds to it. Two such readers take 33 MB.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 _ENGLISH = ("support", "knowledge", "tables", "software", "conversations", "quantities")
 _OTHERS = ("european", "world")
-_CHATS = _CHAT, _LONG_CHAT, _FOREIGN_CHAT = "English", "long contexts", "other languages"
+_CHAT, _FOREIGN_CHAT = "English", "other languages"
+_LONG_CHAT, _LONG_ANSWERS = "long contexts", "long answers"
 _XQUAD = "more/xquad_pairs.jsonl.xz"
 
 ByTask = dict[str, list[Event]]
@@ -74,15 +81,34 @@ class Part:
     fast_weight: float = 0.0
 
 
+_ENGLISH_HELPERS = Reader(ranker=RERANKER, finder=EMBEDDERS["fast"], format=READER_FORMAT)
+SECOND = Part(
+    "second",
+    SECOND_READER.name,
+    "MoritzLaurer/deberta-v3-large-zeroshot-v2.0@cf44676c28ba7312e5c5f8f8d2c22b3e0c9cdae2",
+    _ENGLISH_HELPERS,
+    [
+        Source(ANSWER_FAITHFULNESS, _CHAT, 2600, 130),
+        Source(ANSWER_FAITHFULNESS, _LONG_ANSWERS, 80, 48),
+        Source(ANSWER_FAITHFULNESS, _FOREIGN_CHAT, 590, 72),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 400, 90),
+        Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 500, 50),
+        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 160, 0),
+        Source(ANSWER_FAITHFULNESS, _ENGLISH, 260, 0),
+        Source(ANSWER_FAITHFULNESS, _OTHERS, 50, 0),
+        Source(ANSWER_FAITHFULNESS, _CHAT, 60, 0, with_asides),
+    ],
+)
 PARTS = (
     Part(
         "english",
         ".",
         "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8",
-        Reader(ranker=RERANKER, finder=EMBEDDERS["fast"], format=READER_FORMAT),
+        _ENGLISH_HELPERS,
         [
             Source(ANSWER_FAITHFULNESS, _CHAT, 5660, 130),
             Source(ANSWER_FAITHFULNESS, _LONG_CHAT, 190, 30),
+            Source(ANSWER_FAITHFULNESS, _LONG_ANSWERS, 0, 48),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2470, 90),
             Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 110, 0),
             Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 520, 50),
@@ -150,7 +176,7 @@ PARTS = (
 
 def split_source(data: Path, task: str, name: str | tuple[str, ...]) -> tuple[list[Event], list[Event]]:
     """All of a source's training and validation events, shuffled."""
-    if name in _CHATS:
+    if name in (_CHAT, _FOREIGN_CHAT, _LONG_CHAT, _LONG_ANSWERS):
         training, held_out = (
             [s for s in scenarios(side) if kind_of(s) == name] for side in ("training", "validation")
         )
@@ -174,7 +200,12 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
     weights = out / f"{part.name}.safetensors"
     _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
     compact(weights, _SHIPPED_RANK)
-    write_cards(part, validation, weights)
+    if part.name == SECOND.name:  # The judges that use it calibrate it.
+        card = _blueprint(part, ANSWER_FAITHFULNESS, weights).card
+        folder = out / ANSWER_FAITHFULNESS / part.folder
+        write_card(folder, card.model_copy(update={"weights": f"../../{weights.name}"}))
+    else:
+        write_cards(part, validation, weights)
 
 
 def events_of(part: Part, data: Path) -> tuple[ByTask, ByTask]:
@@ -196,8 +227,13 @@ def write_cards(part: Part, validation: ByTask, weights: Path) -> None:
     for dimension in DIMENSIONS:
         folder, events = out / dimension / part.folder, validation[dimension]
         start = _blueprint(part, dimension, weights)
+        if dimension == ANSWER_FAITHFULNESS:
+            card = start.card.model_copy(update={"calibration": Calibration(second_weight=0.5)})
+            second = find_judge(dimension, str(out / dimension / SECOND.folder), JudgeSettings())
+            start = replace(start, card=card, second=second)
         calibration = calibrate(loader.part(start), events)
-        shift = logit(_GOOD_SHARE) - logit(sum(event.labels[dimension] for event in events) / len(events))
+        good = sum(event.labels[dimension] for event in events) / len(events)
+        shift = logit(_GOOD_SHARES[dimension]) - logit(good)
         name = "answer_intercept" if dimension == ANSWER_FAITHFULNESS else "intercept"
         shifted = {name: round(getattr(calibration, name) + shift, 4)}
         if dimension == ANSWER_FAITHFULNESS:
@@ -222,10 +258,10 @@ def _train(
     judges = {
         dimension: loader.part(_blueprint(part, dimension, None), classifier) for dimension in DIMENSIONS
     }
-    rows, checked = [], []
+    rows, checked, make = [], [], second_examples if part.name == SECOND.name else _examples
     for task, events in training.items():
-        rows += _examples(judges.get(task), events)
-        checked += _examples(judges.get(task), validation[task][:: round(1 / _CHECKED_SHARE)])
+        rows += make(judges.get(task), events)
+        checked += make(judges.get(task), validation[task][:: round(1 / _CHECKED_SHARE)])
         log.info("%s: %d events", task, len(events))
     train_weights(
         start, classifier, [rows], checked, recipe=_RECIPE, out=out, checkpoint=checkpoint, loader=loader

@@ -2,7 +2,7 @@
 
 The accurate judges go on from their weights in --out. In an empty folder they start from the base models.
 
-python -m dev.train_shipped DATA_FOLDER [--only fast|english|multilingual]"""
+python -m dev.train_shipped DATA_FOLDER [--only fast|second|english|multilingual]"""
 
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,10 @@ from monitor.terminal import configure_logging
 
 BUILDS = {
     "fast": ("fast", fast_judges.build),
-    **{part.name: ("accurate", partial(accurate_judges.build, part)) for part in accurate_judges.PARTS},
+    **{
+        part.name: ("accurate", partial(accurate_judges.build, part))
+        for part in (accurate_judges.SECOND, *accurate_judges.PARTS)
+    },
 }
 
 

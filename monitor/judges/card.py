@@ -17,6 +17,7 @@ CARD_FILE = "judge.json"
 DELTA_FILE = "delta.safetensors"
 OTHER_LANGUAGES = "other_languages"  # A judge inside a judge's folder, for the events that are not English.
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"
+SECOND_READER = SHIPPED_FOLDER / "accurate" / ANSWER_FAITHFULNESS / "second_reader"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2@233902d25c440f23af6f7d6e94d2946bac0bee0a"
 EMBEDDERS = {
     "accurate": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -26,7 +27,7 @@ EMBEDDERS = {
 
 # Raise these with any change to how texts become pairs or logits become scores: for all judges, or readers.
 PREPROCESSING = 2
-CLOSE_READING = 2
+CLOSE_READING = 3
 READER_FORMAT = 2
 
 
@@ -41,9 +42,8 @@ class Calibration(BaseModel):
     rank_slope: float = 0.0  # The weight of a pair's `rank`.
     answer_slope: float = 1.0
     answer_intercept: float = 0.0
-    fast_weight: float = (
-        0.0  # How far the fast profile's judge can pull an answer's log-odds down to its own.
-    )
+    fast_weight: float = 0.0  # How far the fast judge can pull an answer's log-odds down to its own.
+    second_weight: float = 0.0  # The second reader's share of the verdict on a sentence that it reads.
 
 
 class Reader(BaseModel):
@@ -80,6 +80,7 @@ class Blueprint:
     version: str
     other_languages: "Blueprint | None" = None
     fast: "Blueprint | None" = None
+    second: "Blueprint | None" = None
     beneath: Path | None = None  # The weights that take the place of the older ones inside `delta`.
 
 
@@ -106,8 +107,10 @@ def find_judge(dimension: str, source: str, settings: JudgeSettings) -> Blueprin
         )
     fast_folder = str(SHIPPED_FOLDER / "fast" / dimension)
     fast = find_judge(dimension, fast_folder, settings) if card.calibration.fast_weight else None
-    version = _version(card, base, weights, tuple(part.version for part in (others, fast, successor) if part))
-    return Blueprint(card, base, weights, version, others, fast, successor.delta if successor else None)
+    second = find_judge(dimension, str(SECOND_READER), settings) if card.calibration.second_weight else None
+    parts = others, fast, second
+    version = _version(card, base, weights, tuple(part.version for part in (*parts, successor) if part))
+    return Blueprint(card, base, weights, version, *parts, successor.delta if successor else None)
 
 
 def _successor(card: Card, settings: JudgeSettings) -> Blueprint | None:
@@ -158,7 +161,8 @@ def prefetch(settings: JudgeSettings) -> list[Path]:
 
 def models_of(blueprint: Blueprint) -> list[ModelFiles]:
     """Every model that the judge may come to load. Downloads those that are not cached."""
-    reader, parts = blueprint.card.reader, filter(None, (blueprint.other_languages, blueprint.fast))
+    reader = blueprint.card.reader
+    parts = filter(None, (blueprint.other_languages, blueprint.fast, blueprint.second))
     helpers = [locate(reader.ranker), locate(reader.finder)] if reader else []
     return [blueprint.base, *helpers, *(model for part in parts for model in models_of(part))]
 
@@ -186,7 +190,7 @@ def write_card(folder: Path, card: Card) -> None:
 def _version(card: Card, base: ModelFiles, delta: Path | None, extra: tuple[str, ...]) -> str:
     left_out: dict[str, Any] = dict.fromkeys(("base", "weights", "trained_at", "trained_on"), True)
     if not card.reader:  # Only readers use these, and they must not change the version of any other judge.
-        left_out |= {"reader": True, "calibration": {"rank_slope", "fast_weight"}}
+        left_out |= {"reader": True, "calibration": {"rank_slope", "fast_weight", "second_weight"}}
     reading = [PREPROCESSING, CLOSE_READING] if card.reader else PREPROCESSING
     parts = [reading, base.identity, card.model_dump(exclude=left_out), extra]
     digest = hashlib.sha256(json.dumps(parts).encode())

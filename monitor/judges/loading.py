@@ -46,20 +46,22 @@ class Loader:
 
     def part(self, blueprint: Blueprint, classifier: Classifier | None = None) -> Judge:
         """The judge without its part for other languages, on `classifier` if that is loaded already."""
-        card, key = blueprint.card, (blueprint.base.folder, blueprint.delta)
+        card = blueprint.card
         if classifier:
             scorer = Runner(classifier, self.runtime_for(card), self._settings.cache_entries)
-        elif card.reader and key in self._readers:
-            scorer = self._readers[key]
         else:
-            scorer = self.runner(blueprint)
+            scorer = self._reader(blueprint) if card.reader else self.runner(blueprint)
         if not card.reader:
             return Judge(card, scorer, WordReading(card.english_only))
-        if not classifier:
-            self._readers[key] = scorer
         helpers = partial(self._ranker, card.reader.ranker), partial(self._finder, card.reader.finder)
         fast = self.part(blueprint.fast) if blueprint.fast else None
-        return ReaderJudge(card, scorer, CloseReading(scorer, *helpers), fast)
+        second = self._reader(blueprint.second) if blueprint.second else None
+        return ReaderJudge(card, scorer, CloseReading(scorer, *helpers), fast, second)
+
+    def _reader(self, blueprint: Blueprint) -> Runner:
+        if (key := (blueprint.base.folder, blueprint.delta)) not in self._readers:
+            self._readers[key] = self.runner(blueprint)
+        return self._readers[key]
 
     def runner(self, blueprint: Blueprint) -> Runner:
         classifier = self.classifier(blueprint).requires_grad_(False)

@@ -1,6 +1,6 @@
 """A reader's faithfulness: from its verdict on every token to a score, and to the words that are wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from monitor.judges.card import Card
 from monitor.judges.judgement import Claim, Score, Words
 from monitor.judges.scoring import LARGEST_LOGIT, OVERFLOW, Judge, answer_logit, to_blame
 from monitor.judges.text.answers import Answer, Statement
-from monitor.judges.text.close_reading import CloseReading
+from monitor.judges.text.close_reading import CloseReading, Pass
 from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.pairs import Logits, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES
@@ -21,44 +21,57 @@ from monitor.judges.text.sentences import Span
 
 _LONG_ANSWER = 200  # Characters.
 _NEARLY_AS_BAD = 1.5  # Log-odds. Words this close to a sentence's worst share the blame.
+# The second reader takes several times as long for a token, so it gets only what the first is unsure of.
+_SURELY_WRONG, _SURELY_RIGHT = -3.0, 2.0  # The first reader's log-odds.
+MOST_READ_AGAIN = 2  # Sentences. A wrong fact is nearly always in one of the two worst.
 
 
 class Sentence(NamedTuple):
+    """As the last reader to read it saw it."""
+
     statement: Statement
-    evidence: str  # All that it was read with.
+    read: Pass
     pieces: list[Span]
     logits: Logits  # One for each piece.
+    first: float  # The first reader's verdict on its worst piece.
 
-    @property
-    def worst(self) -> float:
-        return float(self.logits.min(initial=LARGEST_LOGIT))
+    def verdict(self, second_weight: float) -> float:
+        return self.first + second_weight * (_worst(self.logits) - self.first)
 
 
 class ReaderJudge(Judge):
     reading: CloseReading
 
-    def __init__(self, card: Card, scorer: PairScorer, reading: CloseReading, fast: Judge | None) -> None:
+    def __init__(
+        self,
+        card: Card,
+        scorer: PairScorer,
+        reading: CloseReading,
+        fast: Judge | None,
+        second: PairScorer | None,
+    ) -> None:
         super().__init__(card, scorer, reading)
-        self._fast = fast
+        self._fast, self._second = fast, second
 
     def sentences(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score | list[Sentence]]:
         """The verdicts on each answer, or the score that needs none."""
         work = list(map(self.reading.passes, events, answers))
-        pairs = [read.pair for passes in work if isinstance(passes, list) for read in passes]
-        logits = dict(zip(pairs, self.scorer.span_logits(pairs), strict=True))
+        found = _read(self.scorer, [[] if isinstance(passes, Score) else passes for passes in work])
+        if self._second:
+            again = _read(self._second, list(map(self._second_passes, events, found)))
+            for first, second in zip(found, again, strict=True):
+                first |= {key: each._replace(first=first[key].first) for key, each in second.items()}
         return [
-            passes
-            if isinstance(passes, Score)
-            else [
-                Sentence(
-                    statement, read.pair.text, [read.pieces[i] for i in own], logits[read.pair][list(own)]
-                )
-                for read in passes
-                for statement in read.statements
-                if (own := read.within(statement.start, statement.end))
-            ]
-            for passes in work
+            passes if isinstance(passes, Score) else list(own.values())
+            for passes, own in zip(work, found, strict=True)
         ]
+
+    def _second_passes(self, event: Event, sentences: dict[Statement, Sentence]) -> list[Pass]:
+        worst = sorted(sentences.values(), key=lambda each: each.first)[:MOST_READ_AGAIN]
+        doubted = [each.statement for each in worst if each.first < _SURELY_RIGHT]
+        if not doubted or worst[0].first < _SURELY_WRONG:
+            return []
+        return [self.reading.second_pass(event, doubted, worst[0].read.passages)]
 
     def _faithfulness(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score]:
         fast = [score.value for score in self._fast.score(events)] if self._fast else [None] * len(events)
@@ -69,7 +82,8 @@ class ReaderJudge(Judge):
 
     def _score(self, event: Event, sentences: list[Sentence], fast: float | None) -> Score:
         calibration = self.card.calibration
-        own = calibration.slope * np.array([each.worst for each in sentences]) + calibration.intercept
+        verdicts = np.array([each.verdict(calibration.second_weight) for each in sentences])
+        own = calibration.slope * verdicts + calibration.intercept
         if not np.isfinite(own).all():
             return OVERFLOW
         odds = answer_logit(own, calibration)
@@ -81,6 +95,25 @@ class ReaderJudge(Judge):
         value, support = float(expit(odds)), expit(own).tolist()
         unsupported = (_claim(event.answer, sentences[i], support[i]) for i in to_blame(value, support))
         return Score(value, unsupported=tuple(unsupported))
+
+
+def _read(reader: PairScorer, work: list[list[Pass]]) -> list[dict[Statement, Sentence]]:
+    """The sentences of each answer's passes."""
+    pairs = [read.pair for passes in work for read in passes]
+    logits = dict(zip(pairs, reader.span_logits(pairs), strict=True))
+
+    def sentences(passes: list[Pass]) -> Iterator[Sentence]:
+        for read in passes:
+            for statement in read.statements:
+                if own := list(read.within(statement.start, statement.end)):
+                    found = logits[read.pair][own]
+                    yield Sentence(statement, read, [read.pieces[i] for i in own], found, _worst(found))
+
+    return [{each.statement: each for each in sentences(passes)} for passes in work]
+
+
+def _worst(logits: Logits) -> float:
+    return float(logits.min(initial=LARGEST_LOGIT))
 
 
 def _claim(answer: str, sentence: Sentence, support: float) -> Claim:
@@ -96,5 +129,6 @@ def _claim(answer: str, sentence: Sentence, support: float) -> Claim:
         if is_wrong:
             spans = [span for span, _ in run]
             words.append(Words(answer[spans[0][0] : spans[-1][1]], spans[0][0], spans[-1][1]))
-    evidence = SentenceIndex("", sentence.evidence.split(BETWEEN_PASSAGES)).check(statement.text).pair.text
+    passages = sentence.read.pair.text.split(BETWEEN_PASSAGES)
+    evidence = SentenceIndex("", passages).check(statement.text).pair.text
     return Claim(statement.text, statement.start, statement.end, support, evidence, tuple(words))

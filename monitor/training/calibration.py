@@ -17,6 +17,7 @@ from monitor.training.examples import claim_examples, touches
 
 _LEAST_SLOPE = 0.05  # Positive, so that calibration never reverses a judge's ranking.
 _FEATURE_PENALTY = 1.0
+_WEIGHT_STEP = 0.2  # The penalty counts in these steps, so that a few rows cannot silence either reader.
 
 
 def calibrate(judge: Judge, events: Sequence[Event]) -> Calibration:
@@ -92,17 +93,21 @@ def _calibrate_claims(judge: Judge, events: Sequence[Event]) -> Calibration:
 def _calibrate_tokens(judge: ReaderJudge, events: Sequence[Event]) -> Calibration:
     read = zip(judge.sentences(events, judge.answers(events)), events, strict=True)
     answers = [(sentences, event) for sentences, event in read if isinstance(sentences, list)]
-    rows = []
+    rows, weight = [], judge.card.calibration.second_weight
     for sentences, event in answers:
         if event.labels[ANSWER_FAITHFULNESS]:
-            rows += [(each.worst, 1) for each in sentences]
+            rows += [(each, 1) for each in sentences]
         elif spans := event.metadata.get("unsupported_spans"):
-            rows += [(each.worst, int(not touches(each.statement, spans))) for each in sentences]
+            rows += [(each, int(not touches(each.statement, spans))) for each in sentences]
         else:
-            rows.append((min(each.worst for each in sentences), 0))
-    slope, intercept = platt(rows)
-    own = [(slope * np.array([each.worst for each in read]) + intercept, event) for read, event in answers]
-    return _for_answers(Calibration(slope=slope, intercept=intercept), own)
+            rows.append((min(sentences, key=lambda each: each.verdict(weight)), 0))
+    # The second reader has not learnt from these labels, so they may move its weight from what it was.
+    table = [(each.verdict(weight), each.verdict(_WEIGHT_STEP) - each.first, label) for each, label in rows]
+    slope, steps, _ = _logistic(np.array(table, dtype=float).reshape(-1, 3))
+    fitted = round(min(max(weight + _WEIGHT_STEP * steps / slope, 0), 1), 4)
+    slope, intercept = platt([(each.verdict(fitted), label) for each, label in rows])
+    own = [(slope * np.array([s.verdict(fitted) for s in read]) + intercept, e) for read, e in answers]
+    return _for_answers(Calibration(slope=slope, intercept=intercept, second_weight=fitted), own)
 
 
 def _for_answers(by_claim: Calibration, answers: Sequence[tuple[NDArray[np.float64], Event]]) -> Calibration:

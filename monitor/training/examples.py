@@ -51,7 +51,7 @@ def examples(judge: Judge, events: Sequence[Event], answers: Sequence[Answer] | 
     dimension, read = judge.card.dimension, answers or judge.answers(events)
     if dimension == ANSWER_FAITHFULNESS and isinstance(judge, ReaderJudge):
         passes = map(judge.reading.passes, events, read)
-        made = (_token_examples(*each, judge.scorer) for each in zip(events, passes, strict=True))
+        made = (token_examples(*each, judge.scorer) for each in zip(events, passes, strict=True))
     elif dimension == ANSWER_FAITHFULNESS:
         claims = map(claim_checks, events, read)
         made = (claim_examples(e, own, judge.scorer) for e, own in zip(events, claims, strict=True))
@@ -88,7 +88,7 @@ def claim_examples(event: Event, claims: Score | list[ClaimCheck], scorer: PairS
     return _likeliest_cause([claim.check.pair for claim in claims], 0, scorer)
 
 
-def _token_examples(event: Event, passes: Score | list[Pass], scorer: PairScorer) -> list[Example]:
+def token_examples(event: Event, passes: Score | list[Pass], scorer: PairScorer) -> list[Example]:
     """Some token of each fault must be bad, and every token of each clean sentence good."""
     if isinstance(passes, Score):
         return []

@@ -26,8 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"d8a0f4cad5f0": 0.94, "0479ca2ea4ba": 0.48, "607933099011": 0.99}
-KNOWN_MISS = pytest.mark.xfail(strict=True, reason="listed under Limits in the model card")
+PINNED = {"a5694cd4e837": 0.94, "a377b810025d": 0.23, "91200da8b44e": 0.99}
 
 
 @pytest.fixture(scope="module")
@@ -262,7 +261,7 @@ def test_a_true_chat_answer_passes_and_nothing_in_it_is_named(judges):
     [
         ("15 euros", "25 euros", "25"),
         ("| Skua | 40 |", "| Skua | 60 |", "60"),
-        pytest.param("If we cancel", "If you cancel", "you", marks=KNOWN_MISS),
+        ("If we cancel", "If you cancel", "you"),
         ("look up a sailing for you", "add the free breakfast that comes with every ticket", "breakfast"),
     ],
 )
@@ -301,9 +300,13 @@ def test_instructions_and_the_users_words_are_evidence(judges, given):
         " [Fleet_Guide-2.pdf#page=7]",
         "\n\nSources:\n- [doc2] boats.pdf, page 4\n- https://ferry.example.com/boats",
         " My documents don't say how old she is.",
+        pytest.param(
+            " I can open a support ticket for you if that helps.",
+            marks=pytest.mark.xfail(strict=True, reason="listed under Limits in the model card"),
+        ),
     ],
 )
-def test_citations_and_what_was_not_found_claim_nothing(judges, aside):
+def test_citations_offers_and_what_was_not_found_claim_nothing(judges, aside):
     assert score(judges, ANSWER_FAITHFULNESS, HOW_MANY, BOATS, f"The Skua takes 40 passengers.{aside}") > 0.5
 
 

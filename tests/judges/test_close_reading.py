@@ -73,6 +73,36 @@ def test_the_passage_that_contradicts_a_claim_is_shown_among_its_near_duplicates
     assert len(read.pair.text) < len("".join(contexts)) / 2
 
 
+def second_pass(answer, doubted, **fields):
+    event = make_event(**{"query": "And bikes?", "contexts": ("Bikes go free.",), "answer": answer} | fields)
+    reading = CloseReading(None, None, lambda: lambda texts: [np.zeros(1, np.float32)] * len(texts))
+    first = reading.passes(event, stated(answer))[0]
+    chosen = [each for text in doubted for each in stated(answer).statements if each.text == text]
+    return reading.second_pass(event, chosen, first.passages)
+
+
+def test_a_doubted_row_is_read_again_under_its_header_and_its_words_keep_their_places():
+    rows = [f"| Deck {number} | {number}0 |" for number in range(60)]
+    opening = "Good question! " * 30
+    answer = "\n".join([f"{opening}\n", "| Deck | Seats |", "|--|--|", *rows, "", "Bikes cost 3 euros."])
+    read = second_pass(answer, ["Bikes cost 3 euros.", rows[40]])
+    assert [each.text for each in read.statements] == ["Bikes cost 3 euros.", rows[40]]
+    assert "Answer: | Deck | Seats |\n|--|--|\n" in read.pair.subject
+    assert f"{rows[39]}\n{rows[40]}\n" in read.pair.subject
+    assert len(read.pair.subject) < len(answer) / 3
+    assert [read.pair.subject[start:end] for start, end in read.pair.spans] == [
+        answer[start:end] for start, end in read.pieces
+    ]
+
+
+def test_a_sentence_is_read_again_with_its_own_evidence_and_not_all():
+    contexts = [f"Locker {number} on the lower deck holds {number + 100} litres." for number in range(60)]
+    answer = "Locker 7 holds 107 litres. Locker 51 holds 115 litres."
+    read = second_pass(answer, ["Locker 51 holds 115 litres."], contexts=tuple(contexts))
+    assert contexts[51] in read.pair.text
+    assert len(read.pair.text) < len("".join(contexts)) / 3
+
+
 def test_json_becomes_sentences_and_broken_json_stays_text():
     result = {"order_id": 7, "paid": False, "items": [{"name": "bell", "note": None}]}
     assert as_prose(json.dumps(result)) == "order id: 7, paid: no.\nitems - name: bell, note: not given."
@@ -93,7 +123,7 @@ def test_evidence_in_a_long_text_is_found_by_meaning_with_what_its_pronoun_stand
     def embed(texts):
         return [np.array([5.0 * ("dawn" in text or "sunrise" in text)], np.float32) for text in texts]
 
-    (chosen,) = Passages([text]).evidence(["Departure: sunrise."], "When?", lambda: embed)
+    (chosen,) = Passages([text]).evidence(["Departure: sunrise."], "When?", lambda: embed, 4000)
     evidence = " ".join(chosen)
     assert "The Skua is our oldest boat. She sails at dawn." in evidence
     assert len(evidence) < len(text) / 1.5

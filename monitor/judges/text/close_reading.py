@@ -2,6 +2,7 @@
 
 It takes a text and a subject in one pass, and gives a verdict on the subject or on each of its words."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,10 +23,13 @@ ONLY_CHATS = "The writer only greets, thanks or offers help."
 _CONTEXTS_ANSWER = "The text gives the whole answer."
 _REPLY_ANSWERS = "This reply answers it."
 
-_LONGEST_REFUSAL = 900  # Characters, as are the next five. A longer answer states something.
+_LONGEST_REFUSAL = 900  # Characters, as are the next eight. A longer answer states something.
 _OPENING = 200
+_EVIDENCE_A_PASS = 4000
 _ANSWER_A_PASS = 2000
 _ANSWER_SHARING_EXCERPTS = 1000
+_EVIDENCE_READ_AGAIN = 1200
+_ANSWER_READ_AGAIN = 300
 _WINDOWS_A_PASS = 1600
 _RANKED_WELL = 300  # A ranker fails "Forty." and passes an echo, so it counts for less in a shorter text.
 # Log-odds. An answer that is taken for a refusal or for small talk goes unjudged, so doubt counts against it.
@@ -38,8 +42,9 @@ class Pass(NamedTuple):
     """One pass over some of an answer's sentences."""
 
     pair: Pair
-    statements: Sequence[Statement]
+    statements: Sequence[Statement]  # Those that are judged.
     pieces: list[Span]  # Where each of the pair's spans is in the answer.
+    passages: Passages  # What its evidence was chosen from.
 
     def within(self, start: int, end: int) -> tuple[int, ...]:
         """The indices of the spans that overlap this range of the answer."""
@@ -96,13 +101,36 @@ class CloseReading:
         said = [turn.content for turn in event.history if turn.role == "user"]
         said += [event.query] * (width(event.query) > LONGEST_QUERY)
         passages = Passages([*contexts, *(f"User: {text}" for text in said)])
-        asked, texts = shortened(event.query), [statement.text for statement in answer.statements]
+        room = _ANSWER_A_PASS if passages.width <= _EVIDENCE_A_PASS else _ANSWER_SHARING_EXCERPTS
         found, done = [], 0
-        for claims in _groups(texts, _ANSWER_A_PASS if passages.fit else _ANSWER_SHARING_EXCERPTS):
+        for claims in _groups([statement.text for statement in answer.statements], room):
             statements, done = answer.statements[done : done + len(claims)], done + len(claims)
-            evidence = passages.evidence(claims, shortened(event.standalone_query), self.finder)
-            found.append(_pass(event.answer, statements, asked, evidence))
+            shown = [(statements[0].start, statements[-1].end)]
+            found.append(self._pass(event, statements, shown, passages, _EVIDENCE_A_PASS))
         return found
+
+    def second_pass(self, event: Event, doubted: Sequence[Statement], passages: Passages) -> Pass:
+        """A short one, over these sentences and their own evidence."""
+        shown = _with_lead_ins(event.answer, doubted)
+        return self._pass(event, doubted, shown, passages, _EVIDENCE_READ_AGAIN)
+
+    def _pass(
+        self, event: Event, judged: Sequence[Statement], shown: list[Span], passages: Passages, room: int
+    ) -> Pass:
+        claims, asked = [statement.text for statement in judged], shortened(event.query)
+        evidence = passages.evidence(claims, shortened(event.standalone_query), self.finder, room)
+        text = "".join(event.answer[start:end] for start, end in shown).rstrip()
+        before, spans = f"Question: {asked} Answer: ", pieces(text)
+        own_marks, evidence_marks = marks(text, asked, evidence)
+        pair = Pair(
+            before + text,
+            BETWEEN_PASSAGES.join(map(" ".join, evidence)),
+            bytes(len(before)) + own_marks,
+            bytes(len(BETWEEN_PASSAGES)).join(map(b"\0".join, evidence_marks)),
+            tuple((len(before) + start, len(before) + end) for start, end in spans),
+        )
+        places = [place for span in shown for place in range(*span)]
+        return Pass(pair, judged, [(places[start], places[end - 1] + 1) for start, end in spans], passages)
 
     def windows(
         self, dimension: str, events: Sequence[Event], answers: Sequence[Answer]
@@ -145,18 +173,20 @@ def stated(answer: str) -> Answer:
     return Answer(tuple(Statement(answer[start:end], start, end) for start, end in spans), False, False)
 
 
-def _pass(answer: str, statements: Sequence[Statement], asked: str, evidence: list[list[str]]) -> Pass:
-    offset, text = statements[0].start, answer[statements[0].start : statements[-1].end]
-    before, spans = f"Question: {asked} Answer: ", pieces(text)
-    own_marks, evidence_marks = marks(text, asked, evidence)
-    pair = Pair(
-        before + text,
-        BETWEEN_PASSAGES.join(map(" ".join, evidence)),
-        bytes(len(before)) + own_marks,
-        bytes(len(BETWEEN_PASSAGES)).join(map(b"\0".join, evidence_marks)),
-        tuple((len(before) + start, len(before) + end) for start, end in spans),
-    )
-    return Pass(pair, statements, [(offset + start, offset + end) for start, end in spans])
+def _with_lead_ins(answer: str, statements: Sequence[Statement]) -> list[Span]:
+    """These sentences, and as room allows those that say what they are about.
+
+    First comes the opening of the paragraph, which is a table's header too, and then the nearest before."""
+    starts = [*(start for start, _ in sentence_spans(answer)), len(answer)]
+    chosen = {bisect_left(starts, statement.start) for statement in statements}
+    openings = [bisect_left(starts, answer.rfind("\n\n", 0, starts[index])) for index in sorted(chosen)]
+    before = sorted(range(max(chosen)), key=lambda index: min(own - index for own in chosen if own > index))
+    room = _ANSWER_READ_AGAIN - sum(starts[index + 1] - starts[index] for index in chosen)
+    for index in (*openings, *before):
+        if index not in chosen and room > 0:
+            chosen.add(index)
+            room -= starts[index + 1] - starts[index]
+    return [(starts[index], starts[index + 1]) for index in sorted(chosen)]
 
 
 def _windows(dimension: str, event: Event, answer: Answer) -> Score | list[str]:

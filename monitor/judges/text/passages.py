@@ -14,9 +14,8 @@ from monitor.judges.text.sentences import sentence_spans, windows
 Embed = Callable[[Sequence[str]], Sequence[NDArray[np.float32]]]
 
 BETWEEN_PASSAGES = " | "
-_READ_WHOLE = 4000  # Characters, as are the next two.
-_EXCERPTS = 2400
-_WINDOW = 750
+_EXCERPTS_SHARE = 0.6  # Of the room that whole contexts may take.
+_WINDOW = 750  # Characters.
 _MOST_ROUNDS = 30
 _PASSAGE_WEIGHT = 0.4
 
@@ -27,7 +26,7 @@ class Passages:
         self._places = [(p, s) for p, parts in enumerate(self._passages) for s in range(len(parts))]
         self._sentences = [part for parts in self._passages for part in parts]
         self._vectors: NDArray[np.float32] | None = None
-        self.fit = sum(map(width, self._sentences)) <= _READ_WHOLE
+        self.width = sum(map(width, self._sentences))
 
     def windows(self) -> list[str]:
         """Each passage, or its pieces if it is long."""
@@ -36,12 +35,14 @@ class Passages:
             found += windows(parts, _WINDOW * sum(map(len, parts)) // sum(map(width, parts)))
         return list(dict.fromkeys(found))
 
-    def evidence(self, claims: Sequence[str], query: str, finder: Callable[[], Embed]) -> list[list[str]]:
+    def evidence(
+        self, claims: Sequence[str], query: str, finder: Callable[[], Embed], room: int
+    ) -> list[list[str]]:
         """The claims take turns to choose a sentence, by its words and meaning and by its passage.
 
         A wrong value matches the near-duplicate that it came from. The passage that contradicts it is
         the one that the question and the rest of the answer match."""
-        if self.fit or not self._sentences:
+        if self.width <= room:
             return self._by_passage(self._places)
         embed, texts = finder(), [query, *claims]
         if self._vectors is None:
@@ -53,7 +54,7 @@ class Passages:
         on_topic = (best[0] + best[1:].mean(0))[[passage for passage, _ in self._places]]
         choices = np.argsort(-(match[1:] + _PASSAGE_WEIGHT * on_topic), kind="stable")[:, :_MOST_ROUNDS]
         chosen: set[tuple[int, int]] = set()
-        room = _EXCERPTS
+        room = int(_EXCERPTS_SHARE * room)
         for turn, index in enumerate(choices.T.flat):
             passage, sentence = self._places[index]
             parts = self._passages[passage]

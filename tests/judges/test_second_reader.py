@@ -1,0 +1,84 @@
+"""Which sentences the second reader gets, and how much its verdict counts. The readers are scripted."""
+
+import random
+
+import numpy as np
+import pytest
+from scipy.special import logit
+
+from monitor.events.event import ANSWER_FAITHFULNESS
+from monitor.judges.card import Calibration, Card
+from monitor.judges.reader_scoring import ReaderJudge
+from monitor.judges.text.close_reading import CloseReading, stated
+from monitor.training.calibration import calibrate
+from tests.fakes import make_event
+
+ANSWER = "Bikes go free. Dogs pay half. Cars pay double. Prams stay below."
+
+
+class Scripted:
+    """Gives these words these log-odds, and is sure of all others."""
+
+    def __init__(self, **verdicts):
+        self.verdicts, self.calls = verdicts, 0
+
+    def logits(self, pairs):
+        return [-9.0] * len(pairs)
+
+    def span_logits(self, pairs):
+        self.calls += len(pairs)
+        return [np.array([self.verdicts.get(p.subject[a:b], 12.0) for a, b in p.spans]) for p in pairs]
+
+
+def judge(first, second, weight=0.75):
+    card = Card(dimension=ANSWER_FAITHFULNESS, base="any", calibration=Calibration(second_weight=weight))
+    return ReaderJudge(card, first, CloseReading(first, None, None), None, second)
+
+
+def score(first, second):
+    event = make_event(contexts=("Fares.",), answer=ANSWER)
+    return judge(first, second).score([event], [stated(ANSWER)])[0]
+
+
+def test_a_doubt_is_confirmed_and_the_second_readers_words_are_named():
+    found = score(Scripted(Dogs=0.5), Scripted(half=-4))
+    assert logit(found.value) == pytest.approx(0.25 * 0.5 + 0.75 * -4, abs=0.01)
+    assert [words.text for claim in found.unsupported for words in claim.words] == ["half"]
+
+
+def test_a_doubt_is_cleared():
+    found = score(Scripted(Dogs=-1), Scripted(Dogs=3))
+    assert logit(found.value) == pytest.approx(0.25 * -1 + 0.75 * 3, abs=0.01)
+    assert found.unsupported == ()
+
+
+@pytest.mark.parametrize("sure", [-6, 4])
+def test_what_the_first_reader_is_sure_of_is_not_read_again(sure):
+    second = Scripted(Dogs=-sure)
+    assert logit(score(Scripted(Dogs=sure), second).value) == pytest.approx(sure, abs=0.01)
+    assert not second.calls
+
+
+def test_the_two_worst_sentences_are_read_again_in_one_pass_and_a_third_keeps_its_verdict():
+    second = Scripted()
+    found = score(Scripted(Bikes=-1.5, Dogs=-1, Prams=-1.8), second)
+    assert [claim.text for claim in found.unsupported] == ["Dogs pay half."]
+    assert second.calls == 1
+
+
+@pytest.mark.parametrize(
+    ("knows", "rows", "low", "high"),
+    [("first", 400, 0, 0.2), ("second", 400, 0.8, 1), ("second", 8, 0.4, 0.6)],
+)
+def test_enough_labels_give_the_weight_to_the_reader_that_agrees_with_them(knows, rows, low, high):
+    rng = random.Random(0)
+    labels = {str(number): number % 2 for number in range(1000, 1000 + rows)}
+    right = {word: label - 1 + rng.uniform(-1, 1) for word, label in labels.items()}
+    noise = {word: rng.uniform(-2, 1) for word in labels}
+    readers = [Scripted(**right), Scripted(**noise)]
+    events = [
+        make_event(contexts=("Fares.",), answer=f"It costs {word}.", labels={ANSWER_FAITHFULNESS: label})
+        for word, label in labels.items()
+    ]
+    own = judge(*(readers if knows == "first" else readers[::-1]), weight=0.5)
+    assert low <= calibrate(own, events).second_weight <= high
