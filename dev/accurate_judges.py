@@ -7,6 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from os.path import relpath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -203,7 +204,7 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
     if part.name == SECOND.name:  # The judges that use it calibrate it.
         card = _blueprint(part, ANSWER_FAITHFULNESS, weights).card
         folder = out / ANSWER_FAITHFULNESS / part.folder
-        write_card(folder, card.model_copy(update={"weights": f"../../{weights.name}"}))
+        write_card(folder, card.model_copy(update={"weights": relpath(weights, folder)}))
     else:
         write_cards(part, validation, weights)
 
@@ -240,7 +241,7 @@ def write_cards(part: Part, validation: ByTask, weights: Path) -> None:
             shifted["fast_weight"] = part.fast_weight
         changes = {
             "calibration": calibration.model_copy(update=shifted),
-            "weights": "../" * len(folder.relative_to(out).parts) + weights.name,
+            "weights": relpath(weights, folder),
         }
         write_card(folder, start.card.model_copy(update=changes))
 

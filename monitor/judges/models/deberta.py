@@ -40,6 +40,7 @@ class Encoder(torch.nn.Module):
         encoder = model.deberta.encoder
         self._heads = model.config.num_attention_heads
         relative = encoder.get_rel_embedding()[None]
+        # Filled in place, as stacking the tables would hold them all twice.
         positions = torch.empty(len(encoder.layer), 2, *self._split(relative).shape[1:])
         for tables, layer in zip(positions, encoder.layer, strict=True):
             attention = layer.attention.self
