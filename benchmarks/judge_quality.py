@@ -18,7 +18,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from benchmarks import chat_answers
-from dev.accurate_judges import split_source
+from dev.readers import split_source
 from dev.written.chat import REFUSAL
 from monitor.config import load_settings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event

@@ -1,15 +1,18 @@
-"""The recipe of the fast profile's judges."""
+"""The recipe of the fast profile's judges: a small reader for faithfulness, and a reranker for relevance."""
 
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from dev import readers
+from dev.asides import with_asides
+from dev.near_misses import one_change
+from dev.readers import CHAT, LONG_ANSWERS, LONG_CHAT, SHORT, VALIDATION_SHARE, Part, Source
 from monitor.config.judges import JudgeSettings
-from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS, Event
-from monitor.judges.card import RERANKER, Blueprint, Card, find_embedder, write_card
+from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
+from monitor.judges.card import READER_FORMAT, RERANKER, Blueprint, Card, Reader, find_embedder, write_card
 from monitor.judges.hub import locate
 from monitor.judges.loading import Loader
 from monitor.judges.models.embedder import Embedder
@@ -20,64 +23,34 @@ from monitor.judges.text.words import content_keys
 from monitor.training.calibration import calibrate
 from monitor.training.datasets import read_labelled
 from monitor.training.examples import split_by_group
-from monitor.training.finetune import Recipe
-from monitor.training.synthetic.corruptions import Rewriter
 from monitor.training.synthetic.negatives import (
     Vectors,
-    claim_twins,
     similar_questions,
     swapped_answers,
     synthetic,
 )
-from monitor.training.train import TrainingPlan, train_judge
 
-FILES = ("ragtruth_qa_train.jsonl", "expertqa_claims.jsonl", "clapnq_dev.jsonl")
-VALIDATION_SHARE = 0.15
+_CALIBRATION_FILES = ("ragtruth_qa_train.jsonl", "expertqa_claims.jsonl", "clapnq_dev.jsonl")
 _SHORTEST_OPENING = 40  # Characters.
 _SETTINGS = JudgeSettings(profile="fast")
-
-
-def withheld_evidence(event: Event, rng: random.Random) -> Iterator[Event]:
-    """Makes an unfaithful event by removing the passage that supports one sentence of the answer."""
-    contexts = event.contexts or ()
-    statements = read_answer(event.answer).statements if event.labels.get(ANSWER_FAITHFULNESS) else ()
-    if len(contexts) < 2 or not statements:
-        return
-    claim = rng.choice(statements).text
-    said = content_keys(claim) - content_keys(event.query)
-    source, *others = sorted(contexts, key=lambda context: -len(said & content_keys(context)))
-    lost = (said & content_keys(source)) - content_keys(" ".join(others))
-    if len(lost) >= 3 and 2 * len(lost) >= len(said):
-        yield synthetic(event, "withheld", {ANSWER_FAITHFULNESS: 0}, claim, others, (0, len(claim)))
-
-
-def split_data(folder: Path) -> tuple[list[Event], list[Event]]:
-    """The training and validation events. No test file is opened."""
-    events = [event for name in FILES for event in read_labelled(folder / name)]
-    return split_by_group(events, VALIDATION_SHARE)
-
-
-def twins(events: Sequence[Event], seed: int) -> list[Event]:
-    rng = random.Random(seed)
-    rewriter = Rewriter([context for event in events for context in event.contexts or ()], rng)
-    return [twin for event in events for twin in claim_twins(event, rewriter, rng)]
-
-
-def faithfulness_plan(training: list[Event], validation: list[Event]) -> TrainingPlan:
-    # CLAPNQ's answers were written from their passages, so they are faithful by construction.
-    training = [
-        replace(event, labels={ANSWER_FAITHFULNESS: 1}) if ANSWER_FAITHFULNESS not in event.labels else event
-        for event in training
-    ]
-    # Only RAGTruth's labels say which sentence is at fault, so only they are worth a second pass.
-    marked = [event for event in training if event.id.startswith("ragtruth")]
-    others = [event for event in training if not event.id.startswith("ragtruth")]
-    rng = random.Random(0)
-    epochs = []
-    for half in (0, 1):
-        withheld = [row for event in marked[half::2] for row in withheld_evidence(event, rng)]
-        epochs.append([*marked, *others[half::2], *twins(training[half::2], seed=half + 1), *withheld])
-    return TrainingPlan(epochs, [*validation, *twins(validation[::3], seed=0)], Recipe(learning_rate=1e-4))
+READER = Part(
+    "reader",
+    ".",
+    "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33@262ae02f29173eec1c250f90804dc7edc677dcff",
+    Reader(format=READER_FORMAT),
+    [
+        Source(ANSWER_FAITHFULNESS, CHAT, 5000, 130),
+        Source(ANSWER_FAITHFULNESS, LONG_CHAT, 100, 30),
+        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 50, 48),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 1400, 200),
+        Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 250, 50),
+        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 160, 0),
+        Source(ANSWER_FAITHFULNESS, SHORT, 1700, 100),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 80, 0, one_change),
+        Source(ANSWER_FAITHFULNESS, CHAT, 250, 0, with_asides),
+    ],
+    english_only=True,
+)
 
 
 def one_answer_a_question(events: Sequence[Event]) -> tuple[list[Event], Vectors]:
@@ -121,16 +94,12 @@ def context_rows(events: Sequence[Event]) -> list[Event]:
 
 
 def build(data: Path, out: Path, checkpoints: Path) -> None:
-    training, validation = split_data(data)
-    for dimension in DIMENSIONS:
+    readers.build(READER, data, out, checkpoints)
+    events = [event for name in _CALIBRATION_FILES for event in read_labelled(data / name)]
+    _, validation = split_by_group(events, VALIDATION_SHARE)
+    for dimension, rows in ((CONTEXT_RELEVANCE, context_rows), (ANSWER_RELEVANCE, answer_rows)):
+        # The reranker learnt relevance from far more data than there is here, so its weights are kept.
         card = Card(dimension=dimension, base=RERANKER, subject_first=True, english_only=True)
         start = Blueprint(card, locate(RERANKER), delta=None, version="")
-        if dimension == ANSWER_FAITHFULNESS:
-            train_judge(
-                start, faithfulness_plan(training, validation), out / dimension, checkpoints, _SETTINGS
-            )
-        else:
-            # The reranker learnt relevance from far more data than there is here, so its weights are kept.
-            rows = context_rows if dimension == CONTEXT_RELEVANCE else answer_rows
-            calibration = calibrate(Loader(_SETTINGS).part(start), rows(validation))
-            write_card(out / dimension, card.model_copy(update={"calibration": calibration}))
+        calibration = calibrate(Loader(_SETTINGS).part(start), rows(validation))
+        write_card(out / dimension, card.model_copy(update={"calibration": calibration}))

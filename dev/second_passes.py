@@ -7,7 +7,7 @@ from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.judgement import Score
 from monitor.judges.reader_scoring import MOST_READ_AGAIN, ReaderJudge
 from monitor.judges.text.answers import Statement
-from monitor.judges.text.close_reading import stated
+from monitor.judges.text.passes import stated
 from monitor.judges.text.words import content_keys
 from monitor.training.examples import Example, token_examples, touches
 
@@ -17,10 +17,10 @@ _READ_WHOLE = 1200  # Characters. A short event teaches more for its tokens if a
 def second_examples(judge: ReaderJudge, events: Sequence[Event]) -> list[Example]:
     rng, found = random.Random(0), []
     for event in events:
-        passes = judge.reading.passes(event, stated(event.answer))
+        passes = judge.passes.first(event, stated(event.answer))
         if not isinstance(passes, Score) and len(passes[0].pair.text + event.answer) > _READ_WHOLE:
             doubted = _doubted(event, rng)
-            passes = [judge.reading.second_pass(event, doubted, passes[0].passages)] if doubted else []
+            passes = [judge.passes.second(event, doubted, passes[0].passages)] if doubted else []
         found += token_examples(event, passes, judge.scorer) if passes else []
     return found
 

@@ -1,6 +1,6 @@
 """Trains the judges that ship in the package. Run it again to go on after an interruption.
 
-The accurate judges go on from their weights in --out. In an empty folder they start from the base models.
+The readers go on from their weights in --out. In an empty folder they start from the base models.
 
 python -m dev.train_shipped DATA_FOLDER [--only fast|second|english|multilingual]"""
 
@@ -9,14 +9,14 @@ from pathlib import Path
 
 import click
 
-from dev import accurate_judges, fast_judges
+from dev import accurate_judges, fast_judges, readers
 from monitor.judges.card import SHIPPED_FOLDER
 from monitor.terminal import configure_logging
 
 BUILDS = {
     "fast": ("fast", fast_judges.build),
     **{
-        part.name: ("accurate", partial(accurate_judges.build, part))
+        part.name: ("accurate", partial(readers.build, part))
         for part in (accurate_judges.SECOND, *accurate_judges.PARTS)
     },
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.errors import InputError
@@ -42,17 +42,17 @@ class Calibration(BaseModel):
     rank_slope: float = 0.0  # The weight of a pair's `rank`.
     answer_slope: float = 1.0
     answer_intercept: float = 0.0
-    fast_weight: float = 0.0  # How far the fast judge can pull an answer's log-odds down to its own.
+    fast_weight: float = Field(0.0, exclude=True)  # Has no effect, but stored cards of format 1 hold it.
     second_weight: float = 0.0  # The second reader's share of the verdict on a sentence that it reads.
 
 
 class Reader(BaseModel):
-    """The small models that choose what a reader reads."""
+    """The small models that choose what a reader reads. One that has none judges only faithfulness."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    ranker: str  # A cross-encoder, which ranks windows for a query.
-    finder: str  # A sentence encoder, which finds the evidence in long contexts.
+    ranker: str | None = None  # A cross-encoder, which ranks windows for a query.
+    finder: str | None = None  # A sentence encoder, which finds the evidence in long contexts.
     format: int = 1  # 1 was trained to judge whole sentences, and 2 every token.
 
 
@@ -79,7 +79,6 @@ class Blueprint:
     delta: Path | None
     version: str
     other_languages: "Blueprint | None" = None
-    fast: "Blueprint | None" = None
     second: "Blueprint | None" = None
     beneath: Path | None = None  # The weights that take the place of the older ones inside `delta`.
 
@@ -105,10 +104,8 @@ def find_judge(dimension: str, source: str, settings: JudgeSettings) -> Blueprin
         card = card.model_copy(
             update={"reader": successor.card.reader, "calibration": successor.card.calibration}
         )
-    fast_folder = str(SHIPPED_FOLDER / "fast" / dimension)
-    fast = find_judge(dimension, fast_folder, settings) if card.calibration.fast_weight else None
     second = find_judge(dimension, str(SECOND_READER), settings) if card.calibration.second_weight else None
-    parts = others, fast, second
+    parts = others, second
     version = _version(card, base, weights, tuple(part.version for part in (*parts, successor) if part))
     return Blueprint(card, base, weights, version, *parts, successor.delta if successor else None)
 
@@ -162,8 +159,8 @@ def prefetch(settings: JudgeSettings) -> list[Path]:
 def models_of(blueprint: Blueprint) -> list[ModelFiles]:
     """Every model that the judge may come to load. Downloads those that are not cached."""
     reader = blueprint.card.reader
-    parts = filter(None, (blueprint.other_languages, blueprint.fast, blueprint.second))
-    helpers = [locate(reader.ranker), locate(reader.finder)] if reader else []
+    parts = filter(None, (blueprint.other_languages, blueprint.second))
+    helpers = map(locate, filter(None, (reader.ranker, reader.finder))) if reader else []
     return [blueprint.base, *helpers, *(model for part in parts for model in models_of(part))]
 
 
@@ -190,7 +187,7 @@ def write_card(folder: Path, card: Card) -> None:
 def _version(card: Card, base: ModelFiles, delta: Path | None, extra: tuple[str, ...]) -> str:
     left_out: dict[str, Any] = dict.fromkeys(("base", "weights", "trained_at", "trained_on"), True)
     if not card.reader:  # Only readers use these, and they must not change the version of any other judge.
-        left_out |= {"reader": True, "calibration": {"rank_slope", "fast_weight", "second_weight"}}
+        left_out |= {"reader": True, "calibration": {"rank_slope", "second_weight"}}
     reading = [PREPROCESSING, CLOSE_READING] if card.reader else PREPROCESSING
     parts = [reading, base.identity, card.model_dump(exclude=left_out), extra]
     digest = hashlib.sha256(json.dumps(parts).encode())

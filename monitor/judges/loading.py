@@ -7,7 +7,7 @@ import torch
 
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import CONTEXT_RELEVANCE
-from monitor.judges.card import RERANKER, SHIPPED_FOLDER, Blueprint, Card, models_of
+from monitor.judges.card import RERANKER, Blueprint, Card, models_of
 from monitor.judges.hub import locate
 from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.embedder import Embedder
@@ -18,6 +18,7 @@ from monitor.judges.routing import RoutedJudge
 from monitor.judges.scoring import Judge
 from monitor.judges.text.close_reading import CloseReading
 from monitor.judges.text.passages import Embed
+from monitor.judges.text.passes import LARGE_ROOM, SMALL_ROOM, Passes
 from monitor.judges.text.reading import WordReading
 
 
@@ -53,10 +54,12 @@ class Loader:
             scorer = self._reader(blueprint) if card.reader else self.runner(blueprint)
         if not card.reader:
             return Judge(card, scorer, WordReading(card.english_only))
-        helpers = partial(self._ranker, card.reader.ranker), partial(self._finder, card.reader.finder)
-        fast = self.part(blueprint.fast) if blueprint.fast else None
+        if not (card.reader.ranker and card.reader.finder):
+            return ReaderJudge(card, scorer, WordReading(card.english_only), Passes(SMALL_ROOM))
+        reading = CloseReading(scorer, partial(self._ranker, card.reader.ranker))
+        passes = Passes(LARGE_ROOM, partial(self._finder, card.reader.finder))
         second = self._reader(blueprint.second) if blueprint.second else None
-        return ReaderJudge(card, scorer, CloseReading(scorer, *helpers), fast, second)
+        return ReaderJudge(card, scorer, reading, passes, second)
 
     def _reader(self, blueprint: Blueprint) -> Runner:
         if (key := (blueprint.base.folder, blueprint.delta)) not in self._readers:
@@ -80,8 +83,7 @@ class Loader:
 
     def _takes_int8(self, blueprint: Blueprint) -> bool:
         """Unasked, only weights that are known to bear it."""
-        delta, card = blueprint.delta, blueprint.card
-        is_shipped = card.base == RERANKER and (not delta or delta.is_relative_to(SHIPPED_FOLDER.resolve()))
+        is_shipped = blueprint.card.base == RERANKER and not blueprint.delta
         return is_shipped or self._settings.precision == "int8"
 
     def _load_ranker(self, source: str) -> Runner:

@@ -6,20 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from scipy.special import logit as log_odds
 
 from monitor.events.event import Event
 from monitor.judges.card import Card
 from monitor.judges.judgement import Claim, Score, Words
 from monitor.judges.scoring import LARGEST_LOGIT, OVERFLOW, Judge, answer_logit, to_blame
 from monitor.judges.text.answers import Answer, Statement
-from monitor.judges.text.close_reading import CloseReading, Pass
 from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.pairs import Logits, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES
+from monitor.judges.text.passes import Pass, Passes
+from monitor.judges.text.reading import Reading
 from monitor.judges.text.sentences import Span
 
-_LONG_ANSWER = 200  # Characters.
 _NEARLY_AS_BAD = 1.5  # Log-odds. Words this close to a sentence's worst share the blame.
 # The second reader takes several times as long for a token, so it gets only what the first is unsure of.
 _SURELY_WRONG, _SURELY_RIGHT = -3.0, 2.0  # The first reader's log-odds.
@@ -40,22 +39,20 @@ class Sentence(NamedTuple):
 
 
 class ReaderJudge(Judge):
-    reading: CloseReading
-
     def __init__(
         self,
         card: Card,
         scorer: PairScorer,
-        reading: CloseReading,
-        fast: Judge | None,
-        second: PairScorer | None,
+        reading: Reading,
+        passes: Passes,
+        second: PairScorer | None = None,
     ) -> None:
         super().__init__(card, scorer, reading)
-        self._fast, self._second = fast, second
+        self.passes, self._second = passes, second
 
     def sentences(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score | list[Sentence]]:
         """The verdicts on each answer, or the score that needs none."""
-        work = list(map(self.reading.passes, events, answers))
+        work = list(map(self.passes.first, events, answers))
         found = _read(self.scorer, [[] if isinstance(passes, Score) else passes for passes in work])
         if self._second:
             again = _read(self._second, list(map(self._second_passes, events, found)))
@@ -71,28 +68,21 @@ class ReaderJudge(Judge):
         doubted = [each.statement for each in worst if each.first < _SURELY_RIGHT]
         if not doubted or worst[0].first < _SURELY_WRONG:
             return []
-        return [self.reading.second_pass(event, doubted, worst[0].read.passages)]
+        return [self.passes.second(event, doubted, worst[0].read.passages)]
 
     def _faithfulness(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score]:
-        fast = [score.value for score in self._fast.score(events)] if self._fast else [None] * len(events)
         return [
-            read if isinstance(read, Score) else self._score(event, read, fast_value)
-            for event, read, fast_value in zip(events, self.sentences(events, answers), fast, strict=True)
+            read if isinstance(read, Score) else self._score(event, read)
+            for event, read in zip(events, self.sentences(events, answers), strict=True)
         ]
 
-    def _score(self, event: Event, sentences: list[Sentence], fast: float | None) -> Score:
+    def _score(self, event: Event, sentences: list[Sentence]) -> Score:
         calibration = self.card.calibration
         verdicts = np.array([each.verdict(calibration.second_weight) for each in sentences])
         own = calibration.slope * verdicts + calibration.intercept
         if not np.isfinite(own).all():
             return OVERFLOW
-        odds = answer_logit(own, calibration)
-        if fast is not None:
-            # It finds additions that a reader lets pass. It fails short paraphrases and passes swapped
-            # roles, so it counts for less in a short answer, and never raises a score.
-            weight = calibration.fast_weight * min(1, len(event.answer) / _LONG_ANSWER)
-            odds += weight * min(0, max(log_odds(fast), -LARGEST_LOGIT) - odds)
-        value, support = float(expit(odds)), expit(own).tolist()
+        value, support = float(expit(answer_logit(own, calibration))), expit(own).tolist()
         unsupported = (_claim(event.answer, sentences[i], support[i]) for i in to_blame(value, support))
         return Score(value, unsupported=tuple(unsupported))
 

@@ -10,8 +10,9 @@ from monitor.judges.judgement import Score
 from monitor.judges.reader_scoring import ReaderJudge
 from monitor.judges.scoring import Judge
 from monitor.judges.text.answers import Answer, Statement
-from monitor.judges.text.close_reading import DECLINES, ONLY_CHATS, Pass, opening
+from monitor.judges.text.close_reading import DECLINES, ONLY_CHATS, CloseReading, opening
 from monitor.judges.text.pairs import Pair, PairScorer
+from monitor.judges.text.passes import Pass
 from monitor.judges.text.reading import ClaimCheck, claim_checks
 
 _LEAST_OVERLAP = 3  # Characters that a claim must share with an unsupported span.
@@ -50,7 +51,7 @@ def examples(judge: Judge, events: Sequence[Event], answers: Sequence[Answer] | 
     """Makes training pairs. If no claim or window is marked as a label's cause, the judge picks one."""
     dimension, read = judge.card.dimension, answers or judge.answers(events)
     if dimension == ANSWER_FAITHFULNESS and isinstance(judge, ReaderJudge):
-        passes = map(judge.reading.passes, events, read)
+        passes = map(judge.passes.first, events, read)
         made = (token_examples(*each, judge.scorer) for each in zip(events, passes, strict=True))
     elif dimension == ANSWER_FAITHFULNESS:
         claims = map(claim_checks, events, read)
@@ -65,8 +66,8 @@ def examples(judge: Judge, events: Sequence[Event], answers: Sequence[Answer] | 
 
 
 def refusal_examples(judge: Judge, events: Sequence[Event]) -> list[Example]:
-    """A reader's own verdicts. It also finds refusals and small talk, and would unlearn that without them."""
-    if not judge.card.reader:
+    """The own verdicts of a reader that finds refusals and small talk. It would unlearn that without them."""
+    if not isinstance(judge.reading, CloseReading):
         return []
     texts = dict.fromkeys(filter(None, (opening(event.answer) for event in events)))
     pairs = [

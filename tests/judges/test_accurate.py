@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"a5694cd4e837": 0.94, "a377b810025d": 0.23, "91200da8b44e": 0.99}
+PINNED = {"3671de10393a": 0.97, "103a1d3853c1": 0.29, "4501c119b315": 0.99}
 
 
 @pytest.fixture(scope="module")
@@ -300,14 +300,17 @@ def test_instructions_and_the_users_words_are_evidence(judges, given):
         " [Fleet_Guide-2.pdf#page=7]",
         "\n\nSources:\n- [doc2] boats.pdf, page 4\n- https://ferry.example.com/boats",
         " My documents don't say how old she is.",
-        pytest.param(
-            " I can open a support ticket for you if that helps.",
-            marks=pytest.mark.xfail(strict=True, reason="listed under Limits in the model card"),
-        ),
+        " I can open a support ticket for you if that helps.",
+        " Want me to book you a seat?",
     ],
 )
 def test_citations_offers_and_what_was_not_found_claim_nothing(judges, aside):
     assert score(judges, ANSWER_FAITHFULNESS, HOW_MANY, BOATS, f"The Skua takes 40 passengers.{aside}") > 0.5
+
+
+def test_a_plain_offer_claims_nothing_in_another_language(judges):
+    answer = "Sie hat Platz für 40 Personen. Soll ich Ihnen einen Platz reservieren?"
+    assert score(judges, ANSWER_FAITHFULNESS, "Wie viele Leute passen auf die Skua?", GERMAN, answer) > 0.5
 
 
 def test_an_invention_after_a_refusal_is_judged(judges):

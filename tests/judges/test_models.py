@@ -1,12 +1,10 @@
 import json
 import random
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -276,8 +274,9 @@ def test_only_weights_that_are_known_to_bear_it_take_int8_unasked(
             Loader(settings).runner(blueprint).logits(PAIRS)
         return product.called
 
-    shipped = find_judge(ANSWER_FAITHFULNESS, "shipped", settings)
-    trained = replace(shipped, delta=Path(shutil.copy(shipped.delta, tmp_path)))
+    shipped = find_judge(CONTEXT_RELEVANCE, "shipped", settings)
+    save_file({"model.classifier.bias": torch.ones(1)}, tmp_path / "delta")
+    trained = replace(shipped, delta=tmp_path / "delta")
     other = find_judge(ANSWER_FAITHFULNESS, save_tiny_reader(tmp_path / "other"), settings)
     reader = replace(
         other, card=other.card.model_copy(update={"reader": card.Reader(ranker="a", finder="a")})

@@ -18,7 +18,7 @@ OTHER = "Parcels to Spain are carried by road and arrive in six days."
 ANSWER = "A kettle has a warranty of 24 months from the day of purchase."
 FILLER = " ".join(f"Aisle {number} of the store is swept every night." for number in range(120))
 GOOD, BAD = True, False
-PINNED = {"cb0c53dc21de": 0.976, "2a027c80a931": 0.345, "44cc9773fb90": 0.984}
+PINNED = {"cb0c53dc21de": 0.976, "2a52209adf87": 0.836, "44cc9773fb90": 0.984}
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +90,31 @@ def test_the_unsupported_sentence_is_named_with_its_evidence(judges):
     (claim,) = judges.judge([event(answer=answer)])[0].scores[ANSWER_FAITHFULNESS].unsupported
     assert claim.text == answer[claim.start : claim.end] == wrong
     assert claim.evidence == OTHER
+    assert any("two" in words.text for words in claim.words)
+
+
+CHAT = """Great question! 😊 Here is the short version:
+
+## Your kettle
+- It is covered for **24 months**, counted from the day you bought it [Warranty.pdf].
+- A parcel to Spain goes by road and takes six days.
+
+Would you like me to start a claim for you?"""
+
+
+@pytest.mark.parametrize(
+    ("true", "false", "word"),
+    [
+        ("24 months", "18 months", "18"),
+        ("by road", "by air", "air"),
+        ("start a claim for you", "add the free descaler that comes with every kettle", "descaler"),
+    ],
+)
+def test_a_chat_answer_passes_and_one_wrong_fact_in_it_is_named(judges, true, false, word):
+    twins = [event(answer=CHAT), event(answer=CHAT.replace(true, false))]
+    good, bad = (each.scores[ANSWER_FAITHFULNESS] for each in judges.judge(twins))
+    assert good.value > 0.5 > bad.value
+    assert any(word in words.text for claim in bad.unsupported for words in claim.words)
 
 
 @pytest.mark.parametrize("contexts", [(FACT, OTHER), (OTHER,)])

@@ -9,7 +9,8 @@ from scipy.special import logit
 from monitor.events.event import ANSWER_FAITHFULNESS
 from monitor.judges.card import Calibration, Card
 from monitor.judges.reader_scoring import ReaderJudge
-from monitor.judges.text.close_reading import CloseReading, stated
+from monitor.judges.text.passes import LARGE_ROOM, Passes, stated
+from monitor.judges.text.reading import WordReading
 from monitor.training.calibration import calibrate
 from tests.fakes import make_event
 
@@ -32,7 +33,7 @@ class Scripted:
 
 def judge(first, second, weight=0.75):
     card = Card(dimension=ANSWER_FAITHFULNESS, base="any", calibration=Calibration(second_weight=weight))
-    return ReaderJudge(card, first, CloseReading(first, None, None), None, second)
+    return ReaderJudge(card, first, WordReading(), Passes(LARGE_ROOM), second)
 
 
 def score(first, second):

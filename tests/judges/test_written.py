@@ -1,4 +1,4 @@
-"""The model-written chat scenarios, from which the accurate judges learn."""
+"""The model-written chat scenarios, from which the shipped judges learn."""
 
 import random
 

@@ -4,7 +4,6 @@ import json
 import random
 import re
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from dev.fast_judges import withheld_evidence
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, DIMENSIONS
 from monitor.judges.card import OTHER_LANGUAGES, READER_FORMAT, Card, Reader, read_card, write_card
@@ -151,14 +149,6 @@ def test_examples_that_ares_labels_bad_are_not_imitated(tmp_path):
         "Query\tDocument\tContext_Relevance_Label\nA?\tB.\t[[No]]\nC?\tD.\t[[Yes]]\n"
     )
     assert [shot.query for shot in read_shots(tmp_path / "s.tsv")] == ["C?"]
-
-
-def test_evidence_is_withheld_only_if_no_other_passage_gives_it():
-    fact, other = "The ferry leaves Valletta harbour at noon on Fridays.", "The ferry has a café."
-    event = make_event(query="Tell me of the ferry", answer=fact, labels={ANSWER_FAITHFULNESS: 1})
-    (row,) = withheld_evidence(replace(event, contexts=(other, fact)), random.Random(0))
-    assert (row.answer, row.contexts, row.labels) == (fact, (other,), {ANSWER_FAITHFULNESS: 0})
-    assert not list(withheld_evidence(replace(event, contexts=(f"{other} {fact}", fact)), random.Random(0)))
 
 
 def test_corruptions_change_numbers_names_and_negation():

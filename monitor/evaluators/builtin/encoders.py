@@ -12,8 +12,8 @@ from monitor.judges.loading import Loader
 from monitor.judges.models.embedder import Embedder
 from monitor.judges.reader_scoring import ReaderJudge
 from monitor.judges.scoring import claim_logits
-from monitor.judges.text.close_reading import stated
 from monitor.judges.text.evidence import Check, SentenceIndex
+from monitor.judges.text.passes import stated
 
 
 class LocalEncoders:

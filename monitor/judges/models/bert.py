@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from monitor.judges.models.int8 import projections
+
 
 def is_plain_bert(model: Any) -> bool:
     config = model.config
@@ -32,8 +34,8 @@ def classify(model: Any, embedded: torch.Tensor, types: torch.Tensor, mask: torc
 
 def _attend(attention: Any, hidden: torch.Tensor, visible: torch.Tensor, heads: int) -> torch.Tensor:
     query, key, value = (
-        project(hidden).unflatten(-1, (heads, -1)).transpose(1, 2)
-        for project in (attention.query, attention.key, attention.value)
+        torch.unflatten(each, -1, (heads, -1)).transpose(1, 2)
+        for each in projections(hidden, attention.query, attention.key, attention.value)
     )
     return functional.scaled_dot_product_attention(query, key, value, visible).transpose(1, 2).flatten(2)
 

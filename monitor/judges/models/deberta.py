@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from monitor.judges.models.int8 import projections
+
 # Attention scores grow with the square of the length, so only some heads attend at once:
 # as many as fit a CPU's cache, or about 1 GB of a GPU.
 _CPU_SCORES, _GPU_SCORES = 600_000, 60_000_000
@@ -89,8 +91,8 @@ class Encoder(torch.nn.Module):
         queries: torch.Tensor,
     ) -> torch.Tensor:
         query, key, value = (
-            self._split(project(hidden)).contiguous()
-            for project in (attention.query_proj, attention.key_proj, attention.value_proj)
+            self._split(each).contiguous()
+            for each in projections(hidden, attention.query_proj, attention.key_proj, attention.value_proj)
         )
         rows, _, length, width = query.shape
         keys, queries, padding = (part.to(query.dtype) for part in (keys, queries, padding))
@@ -101,9 +103,10 @@ class Encoder(torch.nn.Module):
         for q, k, v, by_key, by_query in zip(
             *(part.split(at_once, -3) for part in (query, key, value, keys, queries)), strict=True
         ):
-            scores = (q @ k.mT).add_(torch.cat(_by_position(q, by_key), -2))
-            scores += torch.cat([block.mT for block in _by_position(k, by_query)], -1)
-            attended.append(scores.add_(padding).softmax(-1) @ v)
+            bias, done = torch.cat(_by_position(q, by_key), -2).add_(padding), 0
+            for block in _by_position(k, by_query):
+                bias[..., done : (done := done + block.shape[-2])].add_(block.mT)
+            attended.append(functional.scaled_dot_product_attention(q, k, v, bias, scale=1))
         return torch.cat(attended, 1).transpose(1, 2).flatten(2)
 
     def _split(self, projected: torch.Tensor) -> torch.Tensor:

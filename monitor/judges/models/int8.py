@@ -8,6 +8,8 @@ from scipy.linalg import hadamard
 
 _LARGEST_WEIGHT = 127
 _LARGEST_INPUT = 63  # With AVX2, the sum of two products must fit 16 bits.
+_ZERO = _LARGEST_INPUT + 1
+_ROUNDING = torch.tensor(_ZERO + 0.5)  # A cast to integers rounds down.
 _ROTATED_TOGETHER = 32
 _ROWS_AT_ONCE = 64
 
@@ -21,6 +23,7 @@ class Int8Linear(torch.nn.Module):
     def __init__(self, linear: torch.nn.Linear) -> None:
         super().__init__()
         self.bias = linear.bias
+        self._bias = torch.zeros(()) if linear.bias is None else linear.bias.detach()
         size = math.gcd(linear.in_features, _ROTATED_TOGETHER)
         self._rotation: torch.Tensor = torch.from_numpy(hadamard(size)).float() / size**0.5
         weights = linear.weight.detach()
@@ -28,8 +31,9 @@ class Int8Linear(torch.nn.Module):
         # A few rows at a time. Copies of whole matrices leave holes in the heap that outweigh the model.
         for start in range(0, len(weights), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            exact, scales[rows] = _levels(self._rotated(weights[rows].float()), _LARGEST_WEIGHT)
-            levels[rows] = exact.round_()
+            exact = self._rotated(weights[rows].float())
+            scales[rows] = _scales(exact, _LARGEST_WEIGHT)
+            levels[rows] = exact.div_(scales[rows]).round_()
         self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
         self._scales, self._zeros = scales.flatten(), torch.zeros(len(scales), dtype=torch.long)
 
@@ -39,23 +43,33 @@ class Int8Linear(torch.nn.Module):
         return self._rotated(self._packed.to_dense().T * self._scales[:, None])
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        levels, scales = _levels(self._rotated(inputs.flatten(0, -2)), _LARGEST_INPUT)
-        zero = _LARGEST_INPUT + 1
-        unsigned = levels.add_(zero + 0.5).to(torch.uint8)
+        return self.times(*self.rounded(inputs))
+
+    def rounded(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each token's levels and scale."""
+        rows = self._rotated(inputs)
+        scales = _scales(rows, _LARGEST_INPUT)
+        return torch.addcmul(_ROUNDING, rows, 1 / scales, out=rows).to(torch.uint8), scales
+
+    def times(self, levels: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
         weights = self._packed, self._scales, self._zeros
         outputs = torch.ops.onednn.qlinear_pointwise(
-            unsigned, 1.0, zero, *weights, None, 1.0, 0, torch.float32, "none", [], ""
-        ).mul_(scales)
-        return torch.unflatten(
-            outputs if self.bias is None else outputs.add_(self.bias), 0, inputs.shape[:-1]
-        )
+            levels.flatten(0, -2), 1.0, _ZERO, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+        ).unflatten(0, levels.shape[:-1])
+        return torch.addcmul(self._bias, outputs, scales, out=outputs)
 
     def _rotated(self, rows: torch.Tensor) -> torch.Tensor:
         """Rotating twice gives the rows back."""
         return (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
 
 
-def _levels(rows: torch.Tensor, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Scales each row in place."""
-    scales = torch.maximum(rows.amax(1), -rows.amin(1)).clamp_(min=1e-12)[:, None] / largest
-    return rows.div_(scales), scales
+def projections(inputs: torch.Tensor, *matrices: torch.nn.Module) -> list[torch.Tensor]:
+    """What each matrix makes of the same inputs. In int8, they are rounded only once."""
+    if not (int8 := [each for each in matrices if isinstance(each, Int8Linear)]):
+        return [each(inputs) for each in matrices]
+    rounded = int8[0].rounded(inputs)
+    return [each.times(*rounded) for each in int8]
+
+
+def _scales(rows: torch.Tensor, largest: int) -> torch.Tensor:
+    return torch.maximum(rows.amax(-1), -rows.amin(-1)).clamp_(min=1e-12)[..., None] / largest

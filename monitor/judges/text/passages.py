@@ -36,7 +36,7 @@ class Passages:
         return list(dict.fromkeys(found))
 
     def evidence(
-        self, claims: Sequence[str], query: str, finder: Callable[[], Embed], room: int
+        self, claims: Sequence[str], query: str, finder: Callable[[], Embed] | None, room: int
     ) -> list[list[str]]:
         """The claims take turns to choose a sentence, by its words and meaning and by its passage.
 
@@ -44,11 +44,12 @@ class Passages:
         the one that the question and the rest of the answer match."""
         if self.width <= room:
             return self._by_passage(self._places)
-        embed, texts = finder(), [query, *claims]
-        if self._vectors is None:
-            self._vectors = np.stack(embed(self._sentences))
-        match = np.stack(embed(texts)) @ self._vectors.T
-        match += [self._index.shares(text, self._sentences) for text in texts]
+        texts = [query, *claims]
+        match = np.array([self._index.shares(text, self._sentences) for text in texts], np.float32)
+        if finder:
+            if self._vectors is None:
+                self._vectors = np.stack(finder()(self._sentences))
+            match += np.stack(finder()(texts)) @ self._vectors.T
         starts = [index for index, (_, sentence) in enumerate(self._places) if not sentence]
         best = np.maximum.reduceat(match, starts, axis=1)
         on_topic = (best[0] + best[1:].mean(0))[[passage for passage, _ in self._places]]

@@ -1,4 +1,4 @@
-"""What the accurate judges' readers are shown. No model is loaded."""
+"""What the readers are shown. No model is loaded."""
 
 import json
 
@@ -7,10 +7,10 @@ import pytest
 
 from monitor.events.event import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Turn
 from monitor.judges.routing import all_english
-from monitor.judges.text.close_reading import CloseReading, stated
 from monitor.judges.text.languages import is_unknown_script
 from monitor.judges.text.layout import as_prose
 from monitor.judges.text.passages import Passages
+from monitor.judges.text.passes import LARGE_ROOM, SMALL_ROOM, Passes, stated
 from monitor.judges.text.question import LONGEST_QUERY, question, shortened
 from tests.fakes import make_event
 
@@ -25,7 +25,7 @@ def no_finder():
 
 def passes(finder=no_finder, **fields):
     event = make_event(**{"query": "And bikes?", "contexts": ("Bikes go free.",), "answer": ANSWER} | fields)
-    return CloseReading(None, None, finder).passes(event, stated(event.answer))
+    return Passes(LARGE_ROOM, finder).first(event, stated(event.answer))
 
 
 def test_the_answer_is_read_as_it_was_written_after_the_question():
@@ -34,6 +34,16 @@ def test_the_answer_is_read_as_it_was_written_after_the_question():
     judged = [read.pair.subject[start:end] for start, end in read.pair.spans]
     assert judged == [ANSWER[start:end] for start, end in read.pieces]
     assert "".join(judged) == "".join(ANSWER.split())
+
+
+def test_without_a_finder_the_words_of_a_claim_choose_its_excerpts():
+    lockers = [f"Locker {number} holds {number + 30} litres." for number in range(400)]
+    event = make_event(
+        query="How large is it?", contexts=tuple(lockers), answer="Locker 251 holds 90 litres."
+    )
+    (read,) = Passes(SMALL_ROOM).first(event, stated(event.answer))
+    assert lockers[251] in read.pair.text
+    assert len(read.pair.text) < SMALL_ROOM.evidence
 
 
 def test_a_long_answer_is_read_to_its_end_in_several_passes():
@@ -75,10 +85,10 @@ def test_the_passage_that_contradicts_a_claim_is_shown_among_its_near_duplicates
 
 def second_pass(answer, doubted, **fields):
     event = make_event(**{"query": "And bikes?", "contexts": ("Bikes go free.",), "answer": answer} | fields)
-    reading = CloseReading(None, None, lambda: lambda texts: [np.zeros(1, np.float32)] * len(texts))
-    first = reading.passes(event, stated(answer))[0]
+    reading = Passes(LARGE_ROOM)
+    first = reading.first(event, stated(answer))[0]
     chosen = [each for text in doubted for each in stated(answer).statements if each.text == text]
-    return reading.second_pass(event, chosen, first.passages)
+    return reading.second(event, chosen, first.passages)
 
 
 def test_a_doubted_row_is_read_again_under_its_header_and_its_words_keep_their_places():

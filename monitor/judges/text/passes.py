@@ -1,0 +1,119 @@
+"""What a reader is shown of an event, so that it can give a verdict on each word of the answer."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from monitor.events.event import Event
+from monitor.judges.judgement import Score
+from monitor.judges.text.answers import Answer, Statement
+from monitor.judges.text.languages import width
+from monitor.judges.text.marks import marks, pieces
+from monitor.judges.text.pairs import Pair
+from monitor.judges.text.passages import BETWEEN_PASSAGES, Embed, Passages
+from monitor.judges.text.question import LONGEST_QUERY, shortened
+from monitor.judges.text.reading import claims_to_check
+from monitor.judges.text.sentences import Span, sentence_spans
+
+
+class Room(NamedTuple):
+    """The characters of one pass."""
+
+    evidence: int
+    answer: int  # Half of it, if its sentences have to share excerpts.
+
+
+LARGE_ROOM = Room(4000, 2000)
+SMALL_ROOM = Room(2000, 1200)
+_READ_AGAIN = Room(1200, 300)
+
+
+class Pass(NamedTuple):
+    """One pass over some of an answer's sentences."""
+
+    pair: Pair
+    statements: Sequence[Statement]  # Those that are judged.
+    pieces: list[Span]  # Where each of the pair's spans is in the answer.
+    passages: Passages  # What its evidence was chosen from.
+
+    def within(self, start: int, end: int) -> tuple[int, ...]:
+        """The indices of the spans that overlap this range of the answer."""
+        return tuple(index for index, (low, high) in enumerate(self.pieces) if low < end and start < high)
+
+
+@dataclass(frozen=True, slots=True)
+class Passes:
+    room: Room
+    finder: Callable[[], Embed] | None = None  # Without one, excerpts are chosen by their words alone.
+
+    def first(self, event: Event, answer: Answer) -> Score | list[Pass]:
+        """The evidence, then the question, then the answer as it was written: whole, unless it is long."""
+        contexts = claims_to_check(event, answer)
+        if isinstance(contexts, Score):
+            return contexts
+        said = [turn.content for turn in event.history if turn.role == "user"]
+        said += [event.query] * (width(event.query) > LONGEST_QUERY)
+        passages = Passages([*contexts, *(f"User: {text}" for text in said)])
+        room = self.room.answer if passages.width <= self.room.evidence else self.room.answer // 2
+        left, found = stated(event.answer).statements, []
+        for claims in groups([statement.text for statement in left], room):
+            statements, left = left[: len(claims)], left[len(claims) :]
+            shown = [(statements[0].start, statements[-1].end)]
+            found.append(self._pass(event, statements, shown, passages, self.room.evidence))
+        return found
+
+    def second(self, event: Event, doubted: Sequence[Statement], passages: Passages) -> Pass:
+        """A short one, over these sentences and their own evidence."""
+        shown = _with_lead_ins(event.answer, doubted)
+        return self._pass(event, doubted, shown, passages, _READ_AGAIN.evidence)
+
+    def _pass(
+        self, event: Event, judged: Sequence[Statement], shown: list[Span], passages: Passages, room: int
+    ) -> Pass:
+        claims, asked = [statement.text for statement in judged], shortened(event.query)
+        evidence = passages.evidence(claims, shortened(event.standalone_query), self.finder, room)
+        text = "".join(event.answer[start:end] for start, end in shown).rstrip()
+        before, spans = f"Question: {asked} Answer: ", pieces(text)
+        own_marks, evidence_marks = marks(text, asked, evidence)
+        pair = Pair(
+            before + text,
+            BETWEEN_PASSAGES.join(map(" ".join, evidence)),
+            bytes(len(before)) + own_marks,
+            bytes(len(BETWEEN_PASSAGES)).join(map(b"\0".join, evidence_marks)),
+            tuple((len(before) + start, len(before) + end) for start, end in spans),
+        )
+        places = [place for span in shown for place in range(*span)]
+        return Pass(pair, judged, [(places[start], places[end - 1] + 1) for start, end in spans], passages)
+
+
+def stated(answer: str) -> Answer:
+    """Every sentence, as it was written. The reader knows which of them claim nothing."""
+    spans = sentence_spans(answer)
+    return Answer(tuple(Statement(answer[start:end], start, end) for start, end in spans), False, False)
+
+
+def _with_lead_ins(answer: str, statements: Sequence[Statement]) -> list[Span]:
+    """These sentences, and as room allows those that say what they are about.
+
+    First comes the opening of the paragraph, which is a table's header too, and then the nearest before."""
+    starts = [*(start for start, _ in sentence_spans(answer)), len(answer)]
+    chosen = {bisect_left(starts, statement.start) for statement in statements}
+    openings = [bisect_left(starts, answer.rfind("\n\n", 0, starts[index])) for index in sorted(chosen)]
+    before = sorted(range(max(chosen)), key=lambda index: min(own - index for own in chosen if own > index))
+    room = _READ_AGAIN.answer - sum(starts[index + 1] - starts[index] for index in chosen)
+    for index in (*openings, *before):
+        if index not in chosen and room > 0:
+            chosen.add(index)
+            room -= starts[index + 1] - starts[index]
+    return [(starts[index], starts[index + 1]) for index in sorted(chosen)]
+
+
+def groups(texts: Sequence[str], room: int) -> Iterator[list[str]]:
+    group: list[str] = []
+    for text in texts:
+        if group and sum(map(width, [*group, text])) > room:
+            yield group
+            group = []
+        group.append(text)
+    yield group
