@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import expit
 
 from monitor.events.event import Event
-from monitor.judges.card import Card
+from monitor.judges.card import Calibration, Card
 from monitor.judges.judgement import Claim, Score, Words
 from monitor.judges.scoring import LARGEST_LOGIT, OVERFLOW, Judge, answer_logit, to_blame
 from monitor.judges.text.answers import Answer, Statement
 from monitor.judges.text.evidence import SentenceIndex
+from monitor.judges.text.marks import novelty
 from monitor.judges.text.pairs import Logits, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES
 from monitor.judges.text.passes import Pass, Passes
@@ -33,9 +34,13 @@ class Sentence(NamedTuple):
     pieces: list[Span]
     logits: Logits  # One for each piece.
     first: float  # The first reader's verdict on its worst piece.
+    novelty: float  # In the first pass. It shows additions, which the readers often let pass.
 
     def verdict(self, second_weight: float) -> float:
         return self.first + second_weight * (_worst(self.logits) - self.first)
+
+    def calibrated(self, by: Calibration) -> float:
+        return by.slope * self.verdict(by.second_weight) + by.novelty_slope * self.novelty + by.intercept
 
 
 class ReaderJudge(Judge):
@@ -57,7 +62,8 @@ class ReaderJudge(Judge):
         if self._second:
             again = _read(self._second, list(map(self._second_passes, events, found)))
             for first, second in zip(found, again, strict=True):
-                first |= {key: each._replace(first=first[key].first) for key, each in second.items()}
+                for key, each in second.items():
+                    first[key] = each._replace(first=first[key].first, novelty=first[key].novelty)
         return [
             passes if isinstance(passes, Score) else list(own.values())
             for passes, own in zip(work, found, strict=True)
@@ -78,8 +84,7 @@ class ReaderJudge(Judge):
 
     def _score(self, event: Event, sentences: list[Sentence]) -> Score:
         calibration = self.card.calibration
-        verdicts = np.array([each.verdict(calibration.second_weight) for each in sentences])
-        own = calibration.slope * verdicts + calibration.intercept
+        own = np.array([each.calibrated(calibration) for each in sentences])
         if not np.isfinite(own).all():
             return OVERFLOW
         value, support = float(expit(answer_logit(own, calibration))), expit(own).tolist()
@@ -97,7 +102,8 @@ def _read(reader: PairScorer, work: list[list[Pass]]) -> list[dict[Statement, Se
             for statement in read.statements:
                 if own := list(read.within(statement.start, statement.end)):
                     found = logits[read.pair][own]
-                    yield Sentence(statement, read, [read.pieces[i] for i in own], found, _worst(found))
+                    new = novelty([read.pair.subject_marks[read.pair.spans[i][0]] for i in own])
+                    yield Sentence(statement, read, [read.pieces[i] for i in own], found, _worst(found), new)
 
     return [{each.statement: each for each in sentences(passes)} for passes in work]
 

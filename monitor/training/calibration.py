@@ -105,9 +105,14 @@ def _calibrate_tokens(judge: ReaderJudge, events: Sequence[Event]) -> Calibratio
     table = [(each.verdict(weight), each.verdict(_WEIGHT_STEP) - each.first, label) for each, label in rows]
     slope, steps, _ = _logistic(np.array(table, dtype=float).reshape(-1, 3))
     fitted = round(min(max(weight + _WEIGHT_STEP * steps / slope, 0), 1), 4)
-    slope, intercept = platt([(each.verdict(fitted), label) for each, label in rows])
-    own = [(slope * np.array([s.verdict(fitted) for s in read]) + intercept, e) for read, e in answers]
-    return _for_answers(Calibration(slope=slope, intercept=intercept, second_weight=fitted), own)
+    table = [(each.verdict(fitted), each.novelty, label) for each, label in rows]
+    slope, novelty, intercept = _logistic(np.array(table, dtype=float).reshape(-1, 3))
+    if novelty > 0:  # New words are never a reason to trust a sentence.
+        novelty, (slope, intercept) = 0.0, platt([(verdict, label) for verdict, _, label in table])
+    by_claim = Calibration(slope=slope, intercept=intercept, novelty_slope=novelty, second_weight=fitted)
+    return _for_answers(
+        by_claim, [(np.array([s.calibrated(by_claim) for s in read]), e) for read, e in answers]
+    )
 
 
 def _for_answers(by_claim: Calibration, answers: Sequence[tuple[NDArray[np.float64], Event]]) -> Calibration:

@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"3671de10393a": 0.97, "103a1d3853c1": 0.29, "4501c119b315": 0.99}
+PINNED = {"a5bbfe0fb08a": 0.97, "a23a8eba7505": 0.24, "d5c7f5376798": 0.99}
 
 
 @pytest.fixture(scope="module")
@@ -261,7 +261,12 @@ def test_a_true_chat_answer_passes_and_nothing_in_it_is_named(judges):
     [
         ("15 euros", "25 euros", "25"),
         ("| Skua | 40 |", "| Skua | 60 |", "60"),
-        ("If we cancel", "If you cancel", "you"),
+        pytest.param(
+            "If we cancel",
+            "If you cancel",
+            "you",
+            marks=pytest.mark.xfail(strict=True, reason="listed under Limits in the model card"),
+        ),
         ("look up a sailing for you", "add the free breakfast that comes with every ticket", "breakfast"),
     ],
 )

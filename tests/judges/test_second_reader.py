@@ -83,3 +83,17 @@ def test_enough_labels_give_the_weight_to_the_reader_that_agrees_with_them(knows
     ]
     own = judge(*(readers if knows == "first" else readers[::-1]), weight=0.5)
     assert low <= calibrate(own, events).second_weight <= high
+
+
+@pytest.mark.parametrize("added", ["Bikes travel free with helmets.", "Bikes need helmets, lamps and locks."])
+@pytest.mark.parametrize(("added_are_good", "lowers"), [(False, True), (True, False)])
+def test_labels_can_make_new_words_lower_a_score_but_never_raise_it(added, added_are_good, lowers):
+    kept = "Bikes travel free on ferries."
+    events = [
+        make_event(contexts=(kept,), answer=answer, labels={ANSWER_FAITHFULNESS: int(good)})
+        for answer, good in [(kept, not added_are_good), (added, added_are_good)] * 50
+    ]
+    own = judge(Scripted(Bikes=3), Scripted())
+    own.card = own.card.model_copy(update={"calibration": calibrate(own, events)})
+    of_kept, of_added = (each.value for each in own.score(events[:2]))
+    assert of_added < 0.5 < of_kept if lowers else of_added == of_kept

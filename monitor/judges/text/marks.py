@@ -26,6 +26,8 @@ _QUESTION_WEIGHT, _TITLE_WEIGHT = 0.2, 0.5
 _TWIN_SIMILARITY = 0.3  # The share of two sentences' words that both have.
 _TWIN_LEAD = 2.0  # About one rare word.
 _TRANSLATED = 0.7  # The share of new words from which an answer is probably in another language.
+_FAMILIAR_WORDS = 2  # Added to every sentence, so that one new word does not make a short one all new.
+_PLACE_BITS = 0x0F
 
 Key = str | float  # A word's stem, or a number's value.
 Keys = set[Key]
@@ -98,6 +100,13 @@ def marks(answer: str, question: str, passages: Sequence[Sequence[str]]) -> tupl
         ]
         for passage, read in zip(passages, evidence, strict=True)
     ]
+
+
+def novelty(found: Sequence[int]) -> float:
+    """The share of words that neither the evidence nor the question has, from one mark for each piece."""
+    places = [place for mark in found if (place := mark & _PLACE_BITS)]
+    new = places.count(Place.NEW) + places.count(Place.NEW_AMONG_NEW)
+    return new / (len(places) + _FAMILIAR_WORDS)
 
 
 def _places(answer: str, own: list[_Word], asking: list[_Word], passages: list[list[Keys]]) -> list[int]:
