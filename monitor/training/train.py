@@ -39,16 +39,15 @@ _CACHED_LOGITS = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class TrainingPlan:
-    """The events to train on in each epoch, and those to validate on."""
-
-    epochs: Sequence[Sequence[Event]]
+    training: Sequence[Event]
     validation: Sequence[Event]
+    epochs: int
     recipe: Recipe
     trained_on: tuple[str, ...] = ()
 
     def only(self, keeps: Callable[[Event], bool]) -> "TrainingPlan":
-        epochs = [list(filter(keeps, events)) for events in self.epochs]
-        return replace(self, epochs=epochs, validation=list(filter(keeps, self.validation)))
+        training, validation = (list(filter(keeps, side)) for side in (self.training, self.validation))
+        return replace(self, training=training, validation=validation)
 
 
 class TooFewRowsError(InputError):
@@ -75,7 +74,7 @@ def train_judge(
         except TooFewRowsError:
             if (skipped := skipped + 1) == len(parts) or not part.delta:
                 raise
-            if rows := len(own.epochs[0]) + len(own.validation):
+            if rows := len(own.training) + len(own.validation):
                 log.warning(
                     "%d rows in %s are too few to train on", rows, ("English", "other languages")[index]
                 )
@@ -118,16 +117,13 @@ def _train_part(
     start: Blueprint, plan: TrainingPlan, folder: Path, checkpoint: Path, loader: Loader
 ) -> Calibration:
     dimension, out = start.card.dimension, folder / DELTA_FILE
-    _need_both(
-        dimension, *([e.labels[dimension] for e in side] for side in (plan.epochs[0], plan.validation))
-    )
+    _need_both(dimension, *([e.labels[dimension] for e in side] for side in (plan.training, plan.validation)))
     classifier = loader.classifier(start, to_train=True)
     judge = loader.part(start, classifier)
-    epochs = [examples(judge, events) for events in plan.epochs]
-    held_out = examples(judge, plan.validation)
-    _need_both(dimension, *([t.label for row in side for t in row.targets] for side in (epochs[0], held_out)))
-    for rows, events in zip([*epochs, held_out], [*plan.epochs, plan.validation], strict=True):
-        rows += refusal_examples(judge, events)
+    rows, held_out = examples(judge, plan.training), examples(judge, plan.validation)
+    _need_both(dimension, *([t.label for row in side for t in row.targets] for side in (rows, held_out)))
+    epochs = [rows + refusal_examples(judge, plan.training)] * plan.epochs
+    held_out += refusal_examples(judge, plan.validation)
     random.Random(plan.recipe.seed).shuffle(held_out)
     held_out = held_out[:_MOST_VALIDATION_PAIRS]
     train_weights(
@@ -155,7 +151,7 @@ def train_custom(
     counts = (len(rows) - len(real), by_model, len(real) - by_model)
     log.info("%s: %d synthetic, %d model-labelled and %d labelled rows", dimension, *counts)
     training, validation = split_by_group(rows, _VALIDATION_SHARE)
-    plan = TrainingPlan([training] * epochs, validation, recipe, tuple(map(fingerprint, real)))
+    plan = TrainingPlan(training, validation, epochs, recipe, tuple(map(fingerprint, real)))
     unfinished = settings.folder / f"{dimension}.unfinished"
     start = find_judge(dimension, settings.base_model or SHIPPED, settings)
     train_judge(start, plan, unfinished / "judge", unfinished, settings)
