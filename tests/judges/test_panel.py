@@ -62,6 +62,7 @@ def event(**fields):
             None,
             None,
         ),
+        ({"query": "Wie lange gilt die Garantie?"}, None, ..., None),
         ({"query": "And that?", "retrieval_query": "kettle warranty length"}, GOOD, GOOD, GOOD),
         (
             {"query": "For how long?", "history": (Turn("user", "Has a kettle a warranty?"),)},

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from monitor.judges.text.answers import read_answer
 from monitor.judges.text.evidence import SentenceIndex
+from monitor.judges.text.languages import is_english
 from monitor.judges.text.once import one_batch
 from monitor.judges.text.pairs import Mark
 from monitor.judges.text.sentences import sentences, windows
-from monitor.judges.text.words import content_keys, is_foreign, words
+from monitor.judges.text.words import content_keys, words
 
 
 def letters(text):
@@ -102,13 +103,16 @@ def test_words_are_compared_in_their_normal_form():
         ("Возврат возможен в течение 30 дней.", True),
         ("Die Rückgabe ist innerhalb von 30 Tagen möglich.", True),
         ("Puede pedir un reembolso en los 30 días.", True),
+        ("Wie lange gilt die Garantie?", True),
+        ("Quanto costa la spedizione?", True),
         ("Charles de Gaulle flew to Los Angeles.", False),
         ("The sign says 出口, which means exit.", False),
         ("30 days", False),
+        ("Zuri Kamande", False),
     ],
 )
 def test_foreign_text(text, foreign):
-    assert is_foreign(text) == foreign
+    assert is_english(text) != foreign
 
 
 def test_a_text_is_cut_once_in_a_batch_and_forgotten_after_it():

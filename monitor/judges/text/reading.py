@@ -9,10 +9,11 @@ from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_
 from monitor.judges.judgement import Claim, Score
 from monitor.judges.text.answers import Answer, Statement, read_answer
 from monitor.judges.text.evidence import Check, SentenceIndex
+from monitor.judges.text.languages import is_english
 from monitor.judges.text.pairs import Pair
 from monitor.judges.text.question import QUESTION_MARKS, SHORTENED, shortened
 from monitor.judges.text.sentences import sentences, window_parts, windows
-from monitor.judges.text.words import content_keys, is_foreign
+from monitor.judges.text.words import content_keys
 
 _CONTEXT_WINDOW = 1200  # Characters. Most passages fit, and a whole one is judged best.
 _ANSWER_WINDOW = 320
@@ -62,7 +63,7 @@ class WordReading:
 
     def gap(self, dimension: str, event: Event) -> Score | None:
         groups = texts_read(dimension, event) if self.english_only else ()
-        return _NOT_ENGLISH if any(texts and all(map(is_foreign, texts)) for texts in groups) else None
+        return _NOT_ENGLISH if any(texts and not any(map(is_english, texts)) for texts in groups) else None
 
     def unread(self, dimension: str, event: Event) -> str | None:
         is_cut = dimension != ANSWER_FAITHFULNESS and len(event.standalone_query) > _LONGEST_WHOLE_QUERY

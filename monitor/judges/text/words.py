@@ -1,23 +1,21 @@
-"""Words in the form in which they are compared, and whether a text is English."""
+"""Words in the form in which they are compared."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import accumulate, chain, compress
+from itertools import accumulate, compress
 from operator import mul
 from typing import NamedTuple
 
 import Stemmer
 
 from monitor.judges.text.once import once_a_batch
-from monitor.judges.text.sentences import sentences
 
 _WORD = re.compile(r"([^\W\d_]+(?:['’][^\W\d_]+)?|\d+(?:[.,]\d+)*)")
 _ASCII_WORD = re.compile(r"([A-Za-z]+(?:'[A-Za-z]+)?|[0-9]+(?:[.,][0-9]+)*)")  # The same, and faster.
 _STEMMER = Stemmer.Stemmer("english", 0)
 _BYTES = [bytes([value]) for value in range(256)]
-_BEYOND_LATIN = re.compile("[^\0-\u024f]")
 
 _NUMBERS = """
     zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
@@ -27,18 +25,10 @@ _ENGLISH = """
     being am do does did have has had having it its it's this that these those there here i me my we our
     us you your he him his she her they them their what which who whom whose when where why how so than
     then too very also just such can could will would shall should may might s"""
-# Frequent in Spanish, French, German, Italian, Portuguese, Dutch, Nordic, Polish, Turkish or Indonesian.
-_FOREIGN = """
-    el los las una que por para con del es está son se su sus puede le les des une est et dans pour pas
-    vous nous sont sur avec du au der das und ist nicht ein eine sie von mit den dem werden für auf zu im
-    innerhalb il di che non per della sono gli è não uma com os em dos são você het een van niet zijn
-    voor och att är det som på og ikke er til av nie się jest na że bir ve için bu yang dan untuk dengan
-    de la en"""
 
 NEGATION = "not"
 NUMBER_WORDS = dict(zip(_NUMBERS.split(), map(str, [*range(20), *range(20, 100, 10)]), strict=True))
 FUNCTION_WORDS = frozenset(_ENGLISH.split())
-_FOREIGN_WORDS = frozenset(_FOREIGN.split())
 
 
 class Words(NamedTuple):
@@ -71,22 +61,6 @@ def words(text: str) -> Words:
 
 def content_keys(text: str) -> frozenset[str]:
     return words(text).content
-
-
-@once_a_batch
-def is_foreign(text: str) -> bool:
-    """Plainly not English. Names and short quotations in another language do not count."""
-    if not text.isascii() and _BEYOND_LATIN.search(text):
-        letters = list(filter(str.isalpha, text))
-        if 2 * len(_BEYOND_LATIN.findall("".join(letters))) > len(letters):
-            return True
-    spellings = [*chain.from_iterable(words(sentence).spellings for sentence in sentences(text))]
-    if _FOREIGN_WORDS.isdisjoint(spellings):
-        return False
-    tokens = list(filter(str.islower, spellings))
-    foreign = [token for token in tokens if token in _FOREIGN_WORDS]
-    english = sum(len(token) > 1 and token in FUNCTION_WORDS for token in tokens)
-    return len(set(foreign)) >= 2 and len(foreign) > 2 * english and 6 * len(foreign) > len(tokens)
 
 
 @lru_cache(maxsize=100_000)
