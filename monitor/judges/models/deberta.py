@@ -9,8 +9,8 @@ from monitor.judges.models.int8 import projections
 
 # Attention scores grow with the square of the length, so only some heads attend at once:
 # as many as fit a CPU's cache, or about 1 GB of a GPU.
-_CPU_SCORES, _GPU_SCORES = 600_000, 60_000_000
-_CPU_BLOCK = 96  # Tokens.
+_CPU_SCORES, _GPU_SCORES = 1_500_000, 60_000_000
+_CPU_BLOCK = 64  # Tokens.
 _MOST_TRAINED_LAYERS = 12
 
 
@@ -62,21 +62,17 @@ class Encoder(torch.nn.Module):
         hidden = embeddings.LayerNorm(embeddings.word_embeddings(ids).float())
         padding = torch.where(mask, 0, -torch.inf)[:, None, None]
         zero, length = len(self.buckets) // 2, ids.shape[1]
-        buckets = (
-            self.buckets[zero - length : zero + length].flip(0),
-            self.buckets[zero - length + 1 : zero + length + 1],
-        )
         for depth, (layer, positions) in enumerate(
             zip(model.deberta.encoder.layer, self.positions, strict=True)
         ):
             if depth == frozen_layers(model):
                 hidden = hidden + marks
             attention, mixed, output = layer.attention.self, layer.attention.output, layer.output
-            keys, queries = (table[:, index] for table, index in zip(positions, buckets, strict=True))
-            attended = self._attend(attention, hidden, padding, keys, queries)
-            if layer is model.deberta.encoder.layer[-1]:  # Nothing reads the other tokens from here on.
-                hidden, attended = (part[:, first:] for part in (hidden, attended))
-            hidden = mixed.LayerNorm(hidden + mixed.dense(attended))
+            start = first if depth == len(self.positions) - 1 else 0  # No later layer needs those before.
+            keys = positions[0][:, self.buckets[zero - length + start : zero + length].flip(0)]
+            queries = positions[1][:, self.buckets[zero - length + start + 1 : zero + length + 1]]
+            attended = self._attend(attention, hidden, start, padding, keys, queries)
+            hidden = mixed.LayerNorm(hidden[:, start:] + mixed.dense(attended))
             hidden = output.LayerNorm(
                 hidden + output.dense(functional.gelu(layer.intermediate.dense(hidden)))
             )
@@ -86,6 +82,7 @@ class Encoder(torch.nn.Module):
         self,
         attention: Any,
         hidden: torch.Tensor,
+        start: int,
         padding: torch.Tensor,
         keys: torch.Tensor,
         queries: torch.Tensor,
@@ -97,7 +94,7 @@ class Encoder(torch.nn.Module):
         rows, _, length, width = query.shape
         keys, queries, padding = (part.to(query.dtype) for part in (keys, queries, padding))
         scale = (3 * width) ** -0.5
-        query, queries = query * scale, queries * scale
+        query, queries = query[..., start:, :] * scale, queries * scale
         at_once = max(1, (_CPU_SCORES if query.is_cpu else _GPU_SCORES) // (rows * length**2))
         attended = []
         for q, k, v, by_key, by_query in zip(
@@ -117,10 +114,10 @@ def _by_position(tokens: torch.Tensor, distances: torch.Tensor) -> list[torch.Te
     """Each token's product with its distance to each other token, for one block of tokens after another.
 
     A block meets little more than half of the distances, so blocks save a CPU that much of the work."""
-    length = tokens.shape[-2]
+    length, reach = tokens.shape[-2], distances.shape[-2]
     size = min(length, _CPU_BLOCK) if tokens.is_cpu else length
     return [
-        _skew(block @ distances[:, length - start - block.shape[-2] : 2 * length - start].mT)
+        _skew(block @ distances[:, length - start - block.shape[-2] : reach - start].mT)
         for start, block in zip(range(0, length, size), torch.split(tokens, size, -2), strict=True)
     ]
 

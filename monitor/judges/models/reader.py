@@ -20,7 +20,7 @@ from monitor.judges.text.marks import Hint
 from monitor.judges.text.pairs import Pair
 
 _LONGEST_INPUT = 1792  # Its positions are relative, so it reads beyond the 512 tokens of its pretraining.
-_LENGTH_STEP = 16  # The CPU's matrix library builds and caches code for each shape.
+_LENGTH_STEP = 8  # The CPU's matrix library builds and caches code for each shape.
 _VOCABULARY = "deberta.embeddings.word_embeddings.weight"
 _PLACES = 16
 _BIAS_SCALE = 10  # A single weight must move as fast as a vector of them does.
