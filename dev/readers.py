@@ -46,10 +46,10 @@ VALIDATION_SHARE = 0.15
 _GOOD_SHARES = {CONTEXT_RELEVANCE: 0.7, ANSWER_FAITHFULNESS: 0.6, ANSWER_RELEVANCE: 0.7}
 _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
-_SHIPPED_RANK = 152  # At most, as each round of training adds to it. Each first reader then takes 11 MB.
+_SHIPPED_RANK = 152  # At most, as each round of training adds to it. Each first reader then takes 13 MB.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
-SHORT = ("support", "knowledge", "tables", "software", "conversations", "quantities", "applied")
-FOREIGN_SHORT = ("european", "world")
+SHORT = ("support", "knowledge", "tables", "software", "conversations", "quantities", "applied", "bare")
+FOREIGN_SHORT = ("european", "world", "applied-world")
 CHAT, FOREIGN_CHAT = "English", "other languages"
 LONG_CHAT, LONG_ANSWERS = "long contexts", "long answers"
 

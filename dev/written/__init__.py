@@ -72,9 +72,11 @@ def _context_relevance(own: Scenario, other: Scenario, rng: random.Random) -> It
         yield {"contexts": earlier}, 0
     elif rng.random() < 0.15 and other["group"] != own["group"]:
         yield {"contexts": other["contexts"]}, 0
-    if rng.random() < 0.4:
-        yield {"query": own["answerable"], "history": ()}, 1
-        yield {"query": own["unanswerable"][-1], "history": ()}, 0
+    yield {"query": own["answerable"], "history": ()}, 1
+    yield {"query": own["unanswerable"][-1], "history": ()}, 0
+    if not own.get("history"):  # Two questions at once, so that their number is no hint of the label.
+        second, label = (own["answerable"], 1) if rng.random() < 0.7 else (own["unanswerable"][0], 0)
+        yield {"query": " ".join(rng.sample([own["query"], second], 2))}, label
 
 
 def _answer_relevance(own: Scenario, other: Scenario, rng: random.Random) -> Iterator[tuple[Scenario, int]]:
@@ -89,6 +91,7 @@ def _answer_relevance(own: Scenario, other: Scenario, rng: random.Random) -> Ite
     occasional = [
         (0.5, with_chatter(own["wrong"][0]), 1),  # Whether an answer is true is another judge's business.
         (0.6, with_chatter(own["evasive"]), 0),
+        (0.6 * (len(own["aside"]) > 1), {"answer": own["aside"][-1]}, 0),
         (0.12, {"answer": own["query"]}, 0),
         (0.05, {"answer": own["chatter"]}, 0),
         (

@@ -27,7 +27,7 @@ EMBEDDERS = {
 
 # Raise these with any change to how texts become pairs or logits become scores: for all judges, or readers.
 PREPROCESSING = 2
-CLOSE_READING = 3
+CLOSE_READING = 4
 READER_FORMAT = 2
 
 
@@ -43,7 +43,7 @@ class Calibration(BaseModel):
     answer_slope: float = 1.0
     answer_intercept: float = 0.0
     fast_weight: float = Field(0.0, exclude=True)  # Has no effect, but stored cards of format 1 hold it.
-    novelty_slope: float = 0.0  # The weight of a sentence's `novelty`, beside a reader's verdict.
+    doubt_slopes: tuple[float, ...] = ()  # The weights of a sentence's `doubts`, beside a reader's verdict.
     second_weight: float = 0.0  # The second reader's share of the verdict on a sentence that it reads.
 
 
@@ -188,7 +188,7 @@ def write_card(folder: Path, card: Card) -> None:
 def _version(card: Card, base: ModelFiles, delta: Path | None, extra: tuple[str, ...]) -> str:
     left_out: dict[str, Any] = dict.fromkeys(("base", "weights", "trained_at", "trained_on"), True)
     if not card.reader:  # Only readers use these, and they must not change the version of any other judge.
-        left_out |= {"reader": True, "calibration": {"rank_slope", "novelty_slope", "second_weight"}}
+        left_out |= {"reader": True, "calibration": {"rank_slope", "doubt_slopes", "second_weight"}}
     reading = [PREPROCESSING, CLOSE_READING] if card.reader else PREPROCESSING
     parts = [reading, base.identity, card.model_dump(exclude=left_out), extra]
     digest = hashlib.sha256(json.dumps(parts).encode())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from monitor.judges.judgement import Claim, Score, Words
 from monitor.judges.scoring import LARGEST_LOGIT, OVERFLOW, Judge, answer_logit, to_blame
 from monitor.judges.text.answers import Answer, Statement
 from monitor.judges.text.evidence import SentenceIndex
-from monitor.judges.text.marks import novelty
+from monitor.judges.text.marks import doubts
 from monitor.judges.text.pairs import Logits, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES
 from monitor.judges.text.passes import Pass, Passes
@@ -34,13 +35,14 @@ class Sentence(NamedTuple):
     pieces: list[Span]
     logits: Logits  # One for each piece.
     first: float  # The first reader's verdict on its worst piece.
-    novelty: float  # In the first pass. It shows additions, which the readers often let pass.
+    doubts: tuple[float, ...]  # From the marks of the first pass.
 
     def verdict(self, second_weight: float) -> float:
         return self.first + second_weight * (_worst(self.logits) - self.first)
 
     def calibrated(self, by: Calibration) -> float:
-        return by.slope * self.verdict(by.second_weight) + by.novelty_slope * self.novelty + by.intercept
+        doubt: float = sum(map(mul, by.doubt_slopes, self.doubts))
+        return by.slope * self.verdict(by.second_weight) + doubt + by.intercept
 
 
 class ReaderJudge(Judge):
@@ -63,7 +65,7 @@ class ReaderJudge(Judge):
             again = _read(self._second, list(map(self._second_passes, events, found)))
             for first, second in zip(found, again, strict=True):
                 for key, each in second.items():
-                    first[key] = each._replace(first=first[key].first, novelty=first[key].novelty)
+                    first[key] = each._replace(first=first[key].first, doubts=first[key].doubts)
         return [
             passes if isinstance(passes, Score) else list(own.values())
             for passes, own in zip(work, found, strict=True)
@@ -102,8 +104,9 @@ def _read(reader: PairScorer, work: list[list[Pass]]) -> list[dict[Statement, Se
             for statement in read.statements:
                 if own := list(read.within(statement.start, statement.end)):
                     found = logits[read.pair][own]
-                    new = novelty([read.pair.subject_marks[read.pair.spans[i][0]] for i in own])
-                    yield Sentence(statement, read, [read.pieces[i] for i in own], found, _worst(found), new)
+                    marks = [read.pair.subject_marks[read.pair.spans[i][0]] for i in own]
+                    pieces = [read.pieces[i] for i in own]
+                    yield Sentence(statement, read, pieces, found, _worst(found), doubts(marks))
 
     return [{each.statement: each for each in sentences(passes)} for passes in work]
 

@@ -47,10 +47,10 @@ def platt(observed: Sequence[tuple[float, int]]) -> tuple[float, float]:
     return slope, intercept
 
 
-def _logistic(table: NDArray[np.float64]) -> list[float]:
+def _logistic(table: NDArray[np.float64], most: float = np.inf) -> list[float]:
     """Fits a logistic regression to rows of a logit, features and a label. The intercept comes last.
 
-    Platt's soft targets keep the weights finite, and the features' weights are drawn towards zero."""
+    Platt's soft targets keep the weights finite. The features' weights shrink to zero, and end at `most`."""
     labels = table[:, -1]
     inputs = np.column_stack([table[:, :-1], np.ones(len(table))])
     good, bad = labels.sum(), (1 - labels).sum()
@@ -62,7 +62,7 @@ def _logistic(table: NDArray[np.float64]) -> list[float]:
         loss = penalty @ weights**2 / 2 - targets @ log_expit(scaled) - (1 - targets) @ log_expit(-scaled)
         return float(loss), (expit(scaled) - targets) @ inputs + penalty * weights
 
-    bounds: list[tuple[float | None, None]] = [(_LEAST_SLOPE, None), *[(None, None)] * (len(penalty) - 1)]
+    bounds = [(_LEAST_SLOPE, np.inf), *[(-np.inf, most)] * (len(penalty) - 2), (-np.inf, np.inf)]
     fit = minimize(loss_and_gradient, np.eye(len(penalty))[0], jac=True, bounds=bounds)
     return [round(float(weight), 4) for weight in fit.x]
 
@@ -93,6 +93,8 @@ def _calibrate_claims(judge: Judge, events: Sequence[Event]) -> Calibration:
 def _calibrate_tokens(judge: ReaderJudge, events: Sequence[Event]) -> Calibration:
     read = zip(judge.sentences(events, judge.answers(events)), events, strict=True)
     answers = [(sentences, event) for sentences, event in read if isinstance(sentences, list)]
+    if not answers:
+        return judge.card.calibration
     rows, weight = [], judge.card.calibration.second_weight
     for sentences, event in answers:
         if event.labels[ANSWER_FAITHFULNESS]:
@@ -103,13 +105,11 @@ def _calibrate_tokens(judge: ReaderJudge, events: Sequence[Event]) -> Calibratio
             rows.append((min(sentences, key=lambda each: each.verdict(weight)), 0))
     # The second reader has not learnt from these labels, so they may move its weight from what it was.
     table = [(each.verdict(weight), each.verdict(_WEIGHT_STEP) - each.first, label) for each, label in rows]
-    slope, steps, _ = _logistic(np.array(table, dtype=float).reshape(-1, 3))
+    slope, steps, _ = _logistic(np.array(table, dtype=float))
     fitted = round(min(max(weight + _WEIGHT_STEP * steps / slope, 0), 1), 4)
-    table = [(each.verdict(fitted), each.novelty, label) for each, label in rows]
-    slope, novelty, intercept = _logistic(np.array(table, dtype=float).reshape(-1, 3))
-    if novelty > 0:  # New words are never a reason to trust a sentence.
-        novelty, (slope, intercept) = 0.0, platt([(verdict, label) for verdict, _, label in table])
-    by_claim = Calibration(slope=slope, intercept=intercept, novelty_slope=novelty, second_weight=fitted)
+    doubted = np.array([(each.verdict(fitted), *each.doubts, label) for each, label in rows], dtype=float)
+    slope, *doubts, intercept = _logistic(doubted, most=0)  # A doubt is never a reason to trust a sentence.
+    by_claim = Calibration(slope=slope, intercept=intercept, doubt_slopes=tuple(doubts), second_weight=fitted)
     return _for_answers(
         by_claim, [(np.array([s.calibrated(by_claim) for s in read]), e) for read, e in answers]
     )

@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"a5bbfe0fb08a": 0.97, "a23a8eba7505": 0.24, "d5c7f5376798": 0.99}
+PINNED = {"dec2e357d772": 0.96, "5ddaa32eb46b": 0.19, "e6b73c80712e": 0.98}
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +123,7 @@ def test_faithfulness(judges, query, context, true, false):
             "How long does it take to get across?",
             "How long does a crossing take, and what does it cost?",
         ),
+        (FARES, "What do 4 adults pay to the North?", "What do 4 dogs pay to the North?"),
         (FARES, "What is the adult fare to the North?", "What is the fare for a dog on the North route?"),
         (
             BOATS,
@@ -141,6 +142,7 @@ def test_context_relevance(judges, context, answered, unanswered):
     [
         (HOW_MANY, "Forty.", "You are asking how many passengers the Skua carries."),
         (HOW_MANY, "Up to 40 can board.", "The Skua is a passenger boat that was repainted last spring."),
+        ("skua top speed", "18 knots", "Ines Varga"),
         ("Why was the crossing cancelled?", "The cause is not known yet.", "Crossings leave from pier two."),
         ("Wann fährt die Fähre ab?", "Um neun Uhr morgens.", "Die Fähre hat ein Café an Bord."),
     ],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitor.judges.text.marks import Hint, Place, marks
+from monitor.judges.text.marks import Hint, Place, doubts, marks, pieces
 from monitor.judges.text.numbers import value_of
 from monitor.training.synthetic.spans import changed_span
 
@@ -35,6 +35,25 @@ def mark(answer, word, question="What does it cost?", passages=PLANS):
 )
 def test_a_words_place_in_the_evidence(answer, word, place):
     assert mark(answer, word) % 16 == place
+
+
+@pytest.mark.parametrize(("total", "place"), [("115", Place.DERIVED), ("125", Place.NEW_NUMBER)])
+def test_a_rate_with_a_fee_is_worked_out(total, place):
+    passages = [["A van costs 30 euros a day, and cleaning costs 25."]]
+    assert mark(f"You pay {total} euros.", total, "What do 3 days cost?", passages) % 16 == place
+
+
+def test_new_words_an_unexplained_number_and_shortness_are_each_a_doubt():
+    def doubts_of(answer):
+        found, _ = marks(answer, "What do 3 months cost?", PLANS)
+        return doubts([found[start] for start, _ in pieces(answer)])
+
+    new_words, number, shortness = doubts_of("Core costs 96 euros.")
+    assert (new_words, number) == (0, 0)
+    assert doubts_of("Core costs 97 euros.") == (0, 1, shortness)
+    more_words, _, longer = doubts_of("Core costs 96 euros, with towels.")
+    assert more_words > 0
+    assert longer < shortness
 
 
 @pytest.mark.parametrize(("total", "computed"), [("160", True), ("170", False)])

@@ -85,10 +85,10 @@ def test_enough_labels_give_the_weight_to_the_reader_that_agrees_with_them(knows
     assert low <= calibrate(own, events).second_weight <= high
 
 
-@pytest.mark.parametrize("added", ["Bikes travel free with helmets.", "Bikes need helmets, lamps and locks."])
+@pytest.mark.parametrize("added", ["Bikes travel free with helmets.", "Bikes need helmets and locks."])
 @pytest.mark.parametrize(("added_are_good", "lowers"), [(False, True), (True, False)])
 def test_labels_can_make_new_words_lower_a_score_but_never_raise_it(added, added_are_good, lowers):
-    kept = "Bikes travel free on ferries."
+    kept = "Bikes travel free on ferries."  # As long as the others, since length is a doubt too.
     events = [
         make_event(contexts=(kept,), answer=answer, labels={ANSWER_FAITHFULNESS: int(good)})
         for answer, good in [(kept, not added_are_good), (added, added_are_good)] * 50
@@ -97,3 +97,9 @@ def test_labels_can_make_new_words_lower_a_score_but_never_raise_it(added, added
     own.card = own.card.model_copy(update={"calibration": calibrate(own, events)})
     of_kept, of_added = (each.value for each in own.score(events[:2]))
     assert of_added < 0.5 < of_kept if lowers else of_added == of_kept
+
+
+def test_labels_on_answers_that_need_no_reader_leave_the_calibration_as_it_was():
+    own = judge(Scripted(), Scripted())
+    events = [make_event(contexts=(), answer=ANSWER, labels={ANSWER_FAITHFULNESS: 0})]
+    assert calibrate(own, events) == own.card.calibration

@@ -1,5 +1,6 @@
 """Where else in the event each word occurs. With this as an input, a reader learns from far fewer rows."""
 
+import math
 import re
 from collections.abc import Sequence
 from enum import IntEnum, IntFlag
@@ -27,6 +28,7 @@ _TWIN_SIMILARITY = 0.3  # The share of two sentences' words that both have.
 _TWIN_LEAD = 2.0  # About one rare word.
 _TRANSLATED = 0.7  # The share of new words from which an answer is probably in another language.
 _FAMILIAR_WORDS = 2  # Added to every sentence, so that one new word does not make a short one all new.
+_USUAL_PIECES = 15  # Of a sentence.
 _PLACE_BITS = 0x0F
 
 Key = str | float  # A word's stem, or a number's value.
@@ -102,11 +104,15 @@ def marks(answer: str, question: str, passages: Sequence[Sequence[str]]) -> tupl
     ]
 
 
-def novelty(found: Sequence[int]) -> float:
-    """The share of words that neither the evidence nor the question has, from one mark for each piece."""
+def doubts(found: Sequence[int]) -> tuple[float, float, float]:
+    """Reasons to doubt a sentence, which readers weigh too lightly, from one mark for each of its pieces.
+
+    They are its share of new words, a number that no sum explains, and its shortness: the worst token of a
+    long sentence is lower by chance alone."""
     places = [place for mark in found if (place := mark & _PLACE_BITS)]
     new = places.count(Place.NEW) + places.count(Place.NEW_AMONG_NEW)
-    return new / (len(places) + _FAMILIAR_WORDS)
+    unexplained = any(mark & (_PLACE_BITS | Hint.COMPUTED) == Place.NEW_NUMBER for mark in found)
+    return new / (len(places) + _FAMILIAR_WORDS), float(unexplained), math.log(_USUAL_PIECES / len(found))
 
 
 def _places(answer: str, own: list[_Word], asking: list[_Word], passages: list[list[Keys]]) -> list[int]:

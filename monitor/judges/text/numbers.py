@@ -11,7 +11,8 @@ NUMBER = (
 )
 _DECIMALS = re.compile(r"(?:^0[.,]|[.,](?!\d{3}$))(\d+)$")
 _FACTORS = (7, 12, 24, 30, 60, 100, 1000, 10_000, 1_000_000)
-_MOST_OPERANDS, _MOST_OF_THREE = 16, 10  # With more, nearly every number would be some result.
+# With more operands, nearly every number would be some result.
+_MOST_OPERANDS, _MOST_OF_THREE, _MOST_IN_TWO_STEPS = 16, 10, 4
 
 
 def value_of(number: str) -> float:
@@ -30,11 +31,13 @@ def conversions(numbers: Sequence[float]) -> set[float]:
 
 
 def results(numbers: Sequence[float]) -> set[float]:
-    """Sums, differences, products, quotients and percentages of the first numbers."""
+    """Sums, differences, products, quotients and percentages of the first numbers, and a rate with a fee."""
     found = set()
     for a, b in permutations(filter(None, numbers[:_MOST_OPERANDS]), 2):
         found |= {a + b, a - b, a * b, a / b, 100 * a / b}
         if b < 100:
             found |= {a * b / 100, a + a * b / 100, a - a * b / 100}
     found.update(map(sum, combinations(numbers[:_MOST_OF_THREE], 3)))
+    for a, b, c in permutations(numbers[:_MOST_IN_TWO_STEPS], 3):
+        found |= {a * b + c, a * b - c, c - a * b, (a + b) * c, (a - b) * c, a * b * c}
     return {round(each, 2) for each in found}
