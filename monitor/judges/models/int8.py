@@ -9,7 +9,6 @@ from scipy.linalg import hadamard
 _LARGEST_WEIGHT = 127
 _LARGEST_INPUT = 63  # With AVX2, the sum of two products must fit 16 bits.
 _ZERO = _LARGEST_INPUT + 1
-_ROUNDING = torch.tensor(_ZERO + 0.5)  # A cast to integers rounds down.
 _ROTATED_TOGETHER = 32
 _ROWS_AT_ONCE = 64
 
@@ -24,6 +23,8 @@ class Int8Linear(torch.nn.Module):
         super().__init__()
         self.bias = linear.bias
         self._bias = torch.zeros(()) if linear.bias is None else linear.bias.detach()
+        # A cast to integers rounds down. torch adds a vector four times as fast as a single number.
+        self._rounding = torch.full((linear.in_features,), _ZERO + 0.5)
         size = math.gcd(linear.in_features, _ROTATED_TOGETHER)
         self._rotation: torch.Tensor = torch.from_numpy(hadamard(size)).float() / size**0.5
         weights = linear.weight.detach()
@@ -49,7 +50,8 @@ class Int8Linear(torch.nn.Module):
         """Each token's levels and scale."""
         rows = self._rotated(inputs)
         scales = _scales(rows, _LARGEST_INPUT)
-        return torch.addcmul(_ROUNDING, rows, 1 / scales, out=rows).to(torch.uint8), scales
+        torch.addcmul(self._rounding, rows, 1 / scales, out=rows)
+        return rows.to(torch.int8).view(torch.uint8), scales  # The cast to signed bytes is the faster one.
 
     def times(self, levels: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
         weights = self._packed, self._scales, self._zeros
