@@ -334,6 +334,13 @@ def test_small_talk_has_no_faithfulness(judges, answer):
     )
 
 
+@pytest.mark.parametrize(
+    "answer", ["We offer support by phone and chat.", "Our team offers help in English, French and Dutch."]
+)
+def test_a_fact_that_sounds_like_an_offer_of_help_is_judged(judges, answer):
+    assert score(judges, ANSWER_FAITHFULNESS, "Who can I ask?", "Questions go by post only.", answer) < 0.5
+
+
 def test_a_judge_trained_on_whole_sentences_keeps_what_it_learnt_on_top_of_the_shipped_reader(tmp_path):
     settings = JudgeSettings(precision="float32")
     shipped = find_judge(ANSWER_FAITHFULNESS, SHIPPED, settings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from monitor.events.event import CONTEXT_RELEVANCE, Event
 from monitor.judges.judgement import Score
 from monitor.judges.text.answers import Answer
-from monitor.judges.text.languages import is_unknown_script, width
+from monitor.judges.text.languages import is_english, is_unknown_script, width
 from monitor.judges.text.pairs import Pair, PairScorer
 from monitor.judges.text.passages import BETWEEN_PASSAGES, Passages
 from monitor.judges.text.passes import groups, stated
@@ -16,6 +16,7 @@ from monitor.judges.text.sentences import sentence_spans, sentences
 
 DECLINES = "The writer declines or is unable to answer."
 ONLY_CHATS = "The writer only greets, thanks or offers help."
+_STATES_A_FACT = "The text states a fact."
 _CONTEXTS_ANSWER = "The text gives the whole answer."
 _REPLY_ANSWERS = "This reply answers it."
 
@@ -24,7 +25,7 @@ _OPENING = 200
 _WINDOWS_A_PASS = 1600
 _RANKED_WELL = 300  # A ranker fails "Forty." and passes an echo, so it counts for less in a shorter text.
 # Log-odds. An answer that is taken for a refusal or for small talk goes unjudged, so doubt counts against it.
-_POSSIBLE, _LIKELY, _SURE = -2.0, 0.5, 2.0
+_POSSIBLE, _EVEN, _LIKELY, _SURE = -2.0, 0.0, 0.5, 2.0
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
 
@@ -42,9 +43,10 @@ class CloseReading:
         longer = [text for text, start in openings.items() if start in declining and start != text]
         refusals = declining | self._holding(DECLINES, longer)
         short = [text for text in texts if width(text) <= _OPENING and text not in refusals]
-        no_claims = self._stating_nothing(
-            refusals.intersection(texts) | self._holding(ONLY_CHATS, short, _SURE)
-        )
+        chats = self._holding(ONLY_CHATS, short, _SURE)
+        # The English reader takes "We offer support by phone" for an offer of help, yet it can be wrong.
+        chats -= self._holding(_STATES_A_FACT, sorted(filter(is_english, chats)), _EVEN)
+        no_claims = self._stating_nothing(refusals.intersection(texts) | chats)
         return [
             Answer((), text in refusals, False)
             if (text := event.answer.strip()) in no_claims

@@ -111,7 +111,7 @@ def doubts(found: Sequence[int]) -> tuple[float, float, float]:
     long sentence is lower by chance alone."""
     places = [place for mark in found if (place := mark & _PLACE_BITS)]
     new = places.count(Place.NEW) + places.count(Place.NEW_AMONG_NEW)
-    unexplained = any(mark & (_PLACE_BITS | Hint.COMPUTED) == Place.NEW_NUMBER for mark in found)
+    unexplained = any(mark & _PLACE_BITS == Place.NEW_NUMBER and not mark & Hint.COMPUTED for mark in found)
     return new / (len(places) + _FAMILIAR_WORDS), float(unexplained), math.log(_USUAL_PIECES / len(found))
 
 
