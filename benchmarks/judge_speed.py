@@ -102,8 +102,9 @@ def cpu_seconds(score: Scorer, events: list[Event]) -> float:
 
 
 def peak_gigabytes(score: Scorer, events: list[Event]) -> float:
-    """The process's peak memory, once it has scored these too."""
-    score(events)
+    """The process's peak memory, once it has scored these too. It grows over the first few turns."""
+    for start in range(0, len(events), TURN):
+        score(events[start : start + TURN])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
@@ -145,11 +146,13 @@ def main() -> None:
     ours = rag_monitor(arguments.profile)
     print(processor())
     # Before the recipe is loaded, as its memory would count too.
-    both = events[: TURN // 2] + chat[: TURN // 2]
+    both = events + chat[: TURN // 2]
     batch = [event for event in both if all(all_english(dimension, event) for dimension in DIMENSIONS)]
     print(f"{peak_gigabytes(ours, batch):.2f} GB at most with English alone")
     german = replace(warm_up, query="Wie lange gilt die Garantie?", answer="Sie gilt zwei Jahre lang.")
-    print(f"{peak_gigabytes(ours, [german, *batch]):.2f} GB at most with the models for all languages")
+    print(
+        f"{peak_gigabytes(ours, [german, *batch[-TURN:]]):.2f} GB at most with the models for all languages"
+    )
     contenders = {"usual recipe": usual_recipe(), "rag-monitor": ours}
     for score in contenders.values():
         score([warm_up])

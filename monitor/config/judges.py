@@ -48,8 +48,7 @@ class JudgeSettings(Section):
 
     precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
     """The precision of matrix products. "auto" halves it on a GPU. On an x86 CPU it is int8 for the
-    shipped judges, or bfloat16 for the accurate ones if the CPU has instructions for that. "int8" puts your
-    own small judges in int8 too. The other two hold for every model."""
+    shipped judges. "int8" puts your own small judges in int8 too. The other two hold for every model."""
 
     processes: int = Field(default=1, ge=1)
     """How many processes share each batch. Raise it to keep a GPU or many cores busy. Each loads the models,

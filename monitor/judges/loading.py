@@ -29,10 +29,11 @@ class Loader:
         lowered = settings.precision in ("auto", "int8")
         self._halved = self.runtime.halved() if lowered else self.runtime
         self._quantized = self.runtime.quantized() if lowered else self.runtime
-        self._for_reading = self._halved
-        if self._quantized.dtype == torch.int8 and self._halved.dtype == torch.float32:
+        self._for_ranking = self._for_reading = self._halved
+        if self._quantized.dtype == torch.int8:
             # Each text is read alone. Padding changes a sum's last digit, which rounding to int8 magnifies.
-            self._for_reading = replace(self._quantized, token_budget=1)
+            self._for_ranking = replace(self._quantized, token_budget=1)
+            self._for_reading = replace(self._for_ranking, between=self._halved.dtype)
         self._readers: dict[object, Runner] = {}
         self._ranker = cache(self._load_ranker)
         self._finder = cache(self._load_finder)
@@ -89,7 +90,7 @@ class Loader:
     def _load_ranker(self, source: str) -> Runner:
         blueprint = Blueprint(Card(dimension=CONTEXT_RELEVANCE, base=source), locate(source), None, "")
         classifier = self.classifier(blueprint).requires_grad_(False)
-        return Runner(classifier, self._for_reading, self._settings.cache_entries)
+        return Runner(classifier, self._for_ranking, self._settings.cache_entries)
 
     def _load_finder(self, source: str) -> Embed:
         return Embedder(locate(source), self._settings, self._halved).embed

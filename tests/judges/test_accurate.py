@@ -384,8 +384,9 @@ def test_a_question_lies_close_to_its_translation(judges):
     assert english @ german > 0.7 > 0.3 > english @ other
 
 
-def test_in_int8_scores_move_little_and_do_not_depend_on_their_batch(judges, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+@pytest.mark.parametrize("has_bfloat16", sorted({False, torch.cpu._is_avx512_bf16_supported()}))
+def test_in_int8_scores_move_little_and_do_not_depend_on_their_batch(judges, monkeypatch, has_bfloat16):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
     lowered = Panel(JudgeSettings(device="cpu", cache_entries=0))
     answers = ("It carries 40.", "The Skua carries 14 passengers.", "Good question! The Tern is faster.")
     events = [Event(id="1", query=HOW_MANY, contexts=(BOATS,), answer=answer) for answer in answers]

@@ -71,6 +71,16 @@ def test_a_reader_judges_a_subject_and_its_spans_as_the_layers_of_transformers_d
     assert [*spans, *found] == pytest.approx([min(tokens[:3]), min(tokens[3:]), whole], abs=0.01)
 
 
+@pytest.mark.parametrize(("dtype", "gap"), [(torch.float32, 1e-4), (torch.bfloat16, 0.05)])
+def test_a_reader_is_not_moved_by_padding_or_by_half_precision(tmp_path, dtype, gap):
+    reader = reader_runner(save_tiny_reader(tmp_path))._classifier
+    rows = reader.tokenize([Pair("x y z", "a b c d e f g " * times) for times in (60, 1, 31)])
+    with torch.inference_mode():
+        alone = [reader([row])[0, 0].item() for row in rows]
+        with Runtime(torch.device("cpu"), dtype, 1024).precision():
+            assert reader(rows)[:, 0].tolist() == pytest.approx(alone, abs=gap)
+
+
 def test_every_span_of_a_subject_too_long_for_a_reader_is_judged(tmp_path):
     subject = "a " * 2000
     spans = tuple((start, start + 1) for start in range(0, len(subject), 2))
@@ -257,7 +267,7 @@ def test_precision_follows_the_processor_unless_set(
     [
         ("auto", "DEFAULT", False, False, False),
         ("auto", "AVX2", True, False, True),
-        ("auto", "AVX512 bf16", True, False, False),
+        ("auto", "AVX512", True, False, True),
         ("int8", "AVX2", True, True, True),
         ("float32", "AVX2", False, False, False),
     ],
@@ -265,8 +275,7 @@ def test_precision_follows_the_processor_unless_set(
 def test_only_weights_that_are_known_to_bear_it_take_int8_unasked(
     tmp_path, monkeypatch, precision, instructions, of_shipped, of_own, of_reader
 ):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions.split()[0])
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bf16" in instructions)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions)
     settings = JudgeSettings(profile="fast", device="cpu", precision=precision)
 
     def takes_int8(blueprint):
@@ -294,6 +303,13 @@ def test_in_int8_one_large_input_does_not_drown_the_others():
         lowered = Int8Linear(exact)
         assert (lowered(tokens) - exact(tokens)).std() < 0.08
         assert torch.allclose(lowered.weight, exact.weight, atol=0.002)
+
+
+def test_in_int8_a_long_text_is_rounded_as_its_parts_are():
+    torch.manual_seed(0)
+    lowered, tokens = Int8Linear(torch.nn.Linear(1024, 8)), torch.randn(2, 300, 1024)
+    with torch.no_grad():
+        assert torch.allclose(lowered(tokens)[1, -5:], lowered(tokens[1, -5:]), atol=0.005)
 
 
 def test_in_int8_a_token_is_not_moved_by_a_large_neighbour():

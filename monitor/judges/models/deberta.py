@@ -1,5 +1,6 @@
 """A forward pass for DeBERTa-v3 classifiers that gives the state of every token."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,8 +10,8 @@ from monitor.judges.models.int8 import projections
 
 # Attention scores grow with the square of the length, so only some heads attend at once:
 # as many as fit a CPU's cache, or about 1 GB of a GPU.
-_CPU_SCORES, _GPU_SCORES = 1_500_000, 60_000_000
-_CPU_BLOCK = 64  # Tokens.
+_CPU_SCORES, _GPU_SCORES = 1_000_000, 60_000_000
+_CPU_BLOCK = 200  # Tokens.
 _MOST_TRAINED_LAYERS = 12
 
 
@@ -57,11 +58,10 @@ class Encoder(torch.nn.Module):
     def forward(
         self, model: Any, ids: torch.Tensor, mask: torch.Tensor, marks: torch.Tensor, first: int
     ) -> torch.Tensor:
-        """The last layer's states, from token `first` on."""
+        """The last layer's states, from token `first` on. `mask` need only cover the end of the rows."""
         embeddings = model.deberta.embeddings
         hidden = embeddings.LayerNorm(embeddings.word_embeddings(ids).float())
         padding = torch.where(mask, 0, -torch.inf)[:, None, None]
-        zero, length = len(self.buckets) // 2, ids.shape[1]
         for depth, (layer, positions) in enumerate(
             zip(model.deberta.encoder.layer, self.positions, strict=True)
         ):
@@ -69,9 +69,7 @@ class Encoder(torch.nn.Module):
                 hidden = hidden + marks
             attention, mixed, output = layer.attention.self, layer.attention.output, layer.output
             start = first if depth == len(self.positions) - 1 else 0  # No later layer needs those before.
-            keys = positions[0][:, self.buckets[zero - length + start : zero + length].flip(0)]
-            queries = positions[1][:, self.buckets[zero - length + start + 1 : zero + length + 1]]
-            attended = self._attend(attention, hidden, start, padding, keys, queries)
+            attended = self._attend(attention, hidden, start, padding, positions)
             hidden = mixed.LayerNorm(hidden[:, start:] + mixed.dense(attended))
             hidden = output.LayerNorm(
                 hidden + output.dense(functional.gelu(layer.intermediate.dense(hidden)))
@@ -79,47 +77,60 @@ class Encoder(torch.nn.Module):
         return hidden  # type: ignore[no-any-return]
 
     def _attend(
-        self,
-        attention: Any,
-        hidden: torch.Tensor,
-        start: int,
-        padding: torch.Tensor,
-        keys: torch.Tensor,
-        queries: torch.Tensor,
+        self, attention: Any, hidden: torch.Tensor, start: int, padding: torch.Tensor, positions: torch.Tensor
     ) -> torch.Tensor:
         query, key, value = (
             self._split(each).contiguous()
             for each in projections(hidden, attention.query_proj, attention.key_proj, attention.value_proj)
         )
         rows, _, length, width = query.shape
-        keys, queries, padding = (part.to(query.dtype) for part in (keys, queries, padding))
-        scale = (3 * width) ** -0.5
-        query, queries = query[..., start:, :] * scale, queries * scale
+        positions, padding = positions.to(query.dtype), padding.to(query.dtype)
+        zero, scale = len(self.buckets) // 2, (3 * width) ** -0.5
+        buckets = self.buckets[zero - length + start : zero + length + 1]
+        keys = positions[0].index_select(1, buckets[:-1].flip(0))
+        queries = (positions[1] * scale).index_select(1, buckets[1:])
+        query = query[..., start:, :] * scale
         at_once = max(1, (_CPU_SCORES if query.is_cpu else _GPU_SCORES) // (rows * length**2))
         attended = []
         for q, k, v, by_key, by_query in zip(
             *(part.split(at_once, -3) for part in (query, key, value, keys, queries)), strict=True
         ):
-            bias, done = torch.cat(_by_position(q, by_key), -2).add_(padding), 0
-            for block in _by_position(k, by_query):
-                bias[..., done : (done := done + block.shape[-2])].add_(block.mT)
-            attended.append(functional.scaled_dot_product_attention(q, k, v, bias, scale=1))
+            bias = _by_position(q, by_key).add_(_transposed(_by_position(k, by_query)))
+            bias[..., length - padding.shape[-1] :].add_(padding)
+            attended.append(_weighted(q, k, v, bias))
         return torch.cat(attended, 1).transpose(1, 2).flatten(2)
 
     def _split(self, projected: torch.Tensor) -> torch.Tensor:
         return torch.unflatten(projected, -1, (self._heads, -1)).transpose(1, 2)
 
 
-def _by_position(tokens: torch.Tensor, distances: torch.Tensor) -> list[torch.Tensor]:
-    """Each token's product with its distance to each other token, for one block of tokens after another.
+def _weighted(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, bias: torch.Tensor
+) -> torch.Tensor:
+    if not (query.is_cpu and query.dtype == torch.bfloat16):
+        return functional.scaled_dot_product_attention(query, key, value, bias, scale=1)
+    # The fused kernel leaves a CPU's bfloat16 instructions unused.
+    bias.flatten(0, 1).baddbmm_(query.flatten(0, 1), key.flatten(0, 1).mT)
+    return bias.softmax(-1) @ value
 
-    A block meets little more than half of the distances, so blocks save a CPU that much of the work."""
+
+def _transposed(scores: torch.Tensor) -> torch.Tensor:
+    """`mT` with contiguous rows. torch transposes quickly only in two dimensions."""
+    return torch.unflatten(scores.flatten(0, -2).T.contiguous(), 1, scores.shape[:-1]).movedim(0, -2)
+
+
+def _by_position(tokens: torch.Tensor, distances: torch.Tensor) -> torch.Tensor:
+    """Each token's product with its distance to each other token.
+
+    A block of tokens meets only some of the distances, so blocks save a CPU up to half of the work."""
     length, reach = tokens.shape[-2], distances.shape[-2]
-    size = min(length, _CPU_BLOCK) if tokens.is_cpu else length
-    return [
-        _skew(block @ distances[:, length - start - block.shape[-2] : reach - start].mT)
-        for start, block in zip(range(0, length, size), torch.split(tokens, size, -2), strict=True)
-    ]
+    size = math.ceil(length / math.ceil(length / _CPU_BLOCK)) if tokens.is_cpu else length
+    blocks = []
+    for start, block in zip(range(0, length, size), torch.split(tokens, size, -2), strict=True):
+        met = distances[:, length - start - block.shape[-2] : reach - start]
+        # With any other strides, even those that `contiguous` leaves to one head, the product copies slowly.
+        blocks.append(_skew(block @ met.clone(memory_format=torch.contiguous_format).mT))
+    return torch.cat(blocks, -2)
 
 
 def _skew(by_distance: torch.Tensor) -> torch.Tensor:

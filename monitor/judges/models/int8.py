@@ -11,18 +11,22 @@ _LARGEST_INPUT = 63  # With AVX2, the sum of two products must fit 16 bits.
 _ZERO = _LARGEST_INPUT + 1
 _ROTATED_TOGETHER = 32
 _ROWS_AT_ONCE = 64
+_INPUTS_AT_ONCE = 200_000  # As many as stay in a core's cache while they are rounded.
 
 
 class Int8Linear(torch.nn.Module):
     """Each token has its own scale, so that no text moves another's score.
 
     A few inputs are far larger than the rest, and would leave them few levels. Rotating inputs and weights
-    alike spreads them out and keeps the product, as in QuaRot (Ashkboos, 2024)."""
+    alike spreads them out and keeps the product, as in QuaRot (Ashkboos, 2024).
 
-    def __init__(self, linear: torch.nn.Linear) -> None:
+    The rotation and the outputs are in `dtype`."""
+
+    def __init__(self, linear: torch.nn.Linear, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
+        self._dtype = dtype
         self.bias = linear.bias
-        self._bias = torch.zeros(()) if linear.bias is None else linear.bias.detach()
+        self._bias = torch.zeros(()) if linear.bias is None else linear.bias.detach().to(dtype)
         # A cast to integers rounds down. torch adds a vector four times as fast as a single number.
         self._rounding = torch.full((linear.in_features,), _ZERO + 0.5)
         size = math.gcd(linear.in_features, _ROTATED_TOGETHER)
@@ -48,21 +52,25 @@ class Int8Linear(torch.nn.Module):
 
     def rounded(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each token's levels and scale."""
-        rows = self._rotated(inputs)
-        scales = _scales(rows, _LARGEST_INPUT)
-        torch.addcmul(self._rounding, rows, 1 / scales, out=rows)
-        return rows.to(torch.int8).view(torch.uint8), scales  # The cast to signed bytes is the faster one.
+        levels, scales = torch.empty(inputs.shape, dtype=torch.int8), torch.empty(*inputs.shape[:-1], 1)
+        at_once = max(1, _INPUTS_AT_ONCE // inputs.shape[-1])
+        parts = (torch.split(each.flatten(0, -2), at_once) for each in (inputs, levels, scales))
+        for exact, own_levels, own_scales in zip(*parts, strict=True):
+            rows = self._rotated(exact.to(self._dtype)).float()
+            own_scales[:] = _scales(rows, _LARGEST_INPUT)
+            own_levels[:] = torch.addcmul(self._rounding, rows, 1 / own_scales, out=rows)
+        return levels.view(torch.uint8), scales  # The cast to signed bytes is the faster one.
 
     def times(self, levels: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
         weights = self._packed, self._scales, self._zeros
         outputs = torch.ops.onednn.qlinear_pointwise(
-            levels.flatten(0, -2), 1.0, _ZERO, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+            levels.flatten(0, -2), 1.0, _ZERO, *weights, None, 1.0, 0, self._dtype, "none", [], ""
         ).unflatten(0, levels.shape[:-1])
-        return torch.addcmul(self._bias, outputs, scales, out=outputs)
+        return torch.addcmul(self._bias, outputs, scales.to(self._dtype), out=outputs)
 
     def _rotated(self, rows: torch.Tensor) -> torch.Tensor:
         """Rotating twice gives the rows back."""
-        return (rows.reshape(-1, len(self._rotation)) @ self._rotation).view(rows.shape)
+        return (rows.reshape(-1, len(self._rotation)) @ self._rotation.to(rows.dtype)).view(rows.shape)
 
 
 def projections(inputs: torch.Tensor, *matrices: torch.nn.Module) -> list[torch.Tensor]:

@@ -76,14 +76,14 @@ class SpanClassifier(Classifier):
     def forward(self, batch: Sequence[Tokens]) -> torch.Tensor:
         """Each token's log-odds at its place. The first place has those of the subject's mean state."""
         device = self.marks.device
-        longest = max(len(tokens.ids) for tokens in batch)
-        spare = (0, -longest % _LENGTH_STEP)
+        lengths = [len(tokens.ids) for tokens in batch]
+        spare = (0, -max(lengths) % _LENGTH_STEP)
         ids = functional.pad(
             padded([tokens.ids for tokens in batch], device, self._pad), spare, value=self._pad
         )
         types = functional.pad(padded([tokens.types for tokens in batch], device), spare)
         features = self.features[functional.pad(padded([tokens.marks for tokens in batch], device), spare)]
-        mask = torch.arange(ids.shape[1]) < torch.tensor([[len(tokens.ids)] for tokens in batch])
+        mask = torch.arange(min(lengths), ids.shape[1]) < torch.tensor(lengths)[:, None]
         first = min(len(tokens.ids) - 1 - sum(tokens.types) for tokens in batch)
         first = max(1, first - first % _LENGTH_STEP)
         states = self.encoder(self.model, ids, to_device(mask, device), features @ self.marks, first)

@@ -42,6 +42,7 @@ class Runtime:
     device: torch.device
     dtype: torch.dtype
     token_budget: int
+    between: torch.dtype = torch.float32  # For the work between int8 products, such as attention.
     _full_budget: int = field(init=False)
     _calls_since_change: int = field(init=False, default=0)
 
@@ -74,7 +75,7 @@ class Runtime:
         """Moves a model to the device. Its frozen matrices are cast now, to save a cast in each pass."""
         for name, module in list(model.named_modules()):
             if ".layer." in name and isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
-                cast = Int8Linear(module) if self.dtype == torch.int8 else module.to(self.dtype)
+                cast = Int8Linear(module, self.between) if self.dtype == torch.int8 else module.to(self.dtype)
                 model.set_submodule(name, cast)
         return model.to(self.device)
 
