@@ -17,16 +17,19 @@ SECOND = Part(
     "MoritzLaurer/deberta-v3-large-zeroshot-v2.0@cf44676c28ba7312e5c5f8f8d2c22b3e0c9cdae2",
     _ENGLISH_HELPERS,
     [
-        Source(ANSWER_FAITHFULNESS, CHAT, 2710, 130),
-        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 80, 48),
-        Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 590, 72),
-        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 400, 90),
+        Source(ANSWER_FAITHFULNESS, CHAT, 5030, 130),
+        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 130, 48),
+        Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 990, 72),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 800, 90),
+        Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 90, 0),
         Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 500, 50),
-        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 210, 0),
-        Source(ANSWER_FAITHFULNESS, SHORT, 850, 0),
-        Source(ANSWER_FAITHFULNESS, FOREIGN_SHORT, 110, 0),
-        Source(ANSWER_FAITHFULNESS, CHAT, 60, 0, with_asides),
+        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 320, 0),
+        Source(ANSWER_FAITHFULNESS, SHORT, 1650, 0),
+        Source(ANSWER_FAITHFULNESS, FOREIGN_SHORT, 200, 0),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 180, 0, one_change),
+        Source(ANSWER_FAITHFULNESS, CHAT, 110, 0, with_asides),
     ],
+    rank=48,
 )
 PARTS = (
     Part(

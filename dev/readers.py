@@ -46,7 +46,6 @@ VALIDATION_SHARE = 0.15
 _GOOD_SHARES = {CONTEXT_RELEVANCE: 0.7, ANSWER_FAITHFULNESS: 0.6, ANSWER_RELEVANCE: 0.7}
 _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
-_SHIPPED_RANK = 152  # At most, as each round of training adds to it. Each first reader then takes 13 MB.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 SHORT = ("support", "knowledge", "tables", "software", "conversations", "quantities", "applied", "bare")
 FOREIGN_SHORT = ("european", "world", "applied-world")
@@ -72,6 +71,7 @@ class Part:
     reader: Reader
     sources: Sequence[Source]
     english_only: bool = False
+    rank: int = 152  # At most, as each round of training adds to it. A first reader then takes 13 MB.
 
     @property
     def is_second(self) -> bool:
@@ -103,7 +103,7 @@ def build(part: Part, data: Path, out: Path, checkpoints: Path) -> None:
     training, validation = events_of(part, data)
     weights = out / f"{part.name}.safetensors"
     _train(part, training, validation, weights, checkpoints / f"{part.name}.pt")
-    compact(weights, _SHIPPED_RANK)
+    compact(weights, part.rank)
     if part.is_second:  # The judges that use it calibrate it.
         card = _blueprint(part, ANSWER_FAITHFULNESS, weights).card
         folder = out / ANSWER_FAITHFULNESS / part.folder

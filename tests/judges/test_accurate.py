@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"dec2e357d772": 0.96, "5ddaa32eb46b": 0.19, "e6b73c80712e": 0.98}
+PINNED = {"dec2e357d772": 0.96, "022cb15e8d35": 0.10, "e6b73c80712e": 0.98}
 
 
 @pytest.fixture(scope="module")
