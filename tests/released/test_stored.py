@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 from datetime import datetime
@@ -58,8 +59,14 @@ def release(request):
 
 @pytest.fixture
 def released(release, tmp_path, monkeypatch):
+    """The clock goes on from the recording, as its leases and waiting feedback have expired since."""
     monkeypatch.setenv("RAG_MONITOR_EVALUATORS__USE", "[]")
-    return unpack(tmp_path, release) / "rag-monitor.db"
+    path = unpack(tmp_path, release) / "rag-monitor.db"
+    with closing(sqlite3.connect(path)) as db:
+        (recorded_at,) = db.execute("SELECT max(received_at) FROM events").fetchone()
+    since = time.time() - recorded_at - 60
+    monkeypatch.setattr(clock, "now", lambda: time.time() - since)
+    return path
 
 
 def differences(then, now, path=""):
