@@ -58,14 +58,14 @@ def release(request):
 
 
 @pytest.fixture
-def released(release, tmp_path, monkeypatch):
+def released(release, tmp_path, monkeypatch, fake_time):
     """The clock goes on from the recording, as its leases and waiting feedback have expired since."""
     monkeypatch.setenv("RAG_MONITOR_EVALUATORS__USE", "[]")
     path = unpack(tmp_path, release) / "rag-monitor.db"
     with closing(sqlite3.connect(path)) as db:
         (recorded_at,) = db.execute("SELECT max(received_at) FROM events").fetchone()
     since = time.time() - recorded_at - 60
-    monkeypatch.setattr(clock, "now", lambda: time.time() - since)
+    clock.follow(lambda: time.time() - since, time.monotonic)  # Until `fake_time` puts the real one back.
     return path
 
 
