@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dev.written.chat import Scenario, edited, kind_of, scenarios, twins
+from dev.written.chat import OWN_WORDS, Scenario, edited, kind_of, scenarios, twins
 from monitor.config import load_settings
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.events.files.reader import read_rows
@@ -55,9 +55,12 @@ def names_the_fault(event: Event, score: Score) -> bool:
 
 
 def gate(panel: Panel) -> None:
-    """`gate --against`, on answers whose subjects were not trained on."""
+    """`gate --against`, on chat answers whose subjects were not trained on."""
     rng = random.Random(0)
-    chosen = [*scenarios("test"), *rng.sample(others := scenarios("validation"), len(others))][:GATED_ANSWERS]
+    test, others = (
+        [s for s in scenarios(side) if kind_of(s) != OWN_WORDS] for side in ("test", "validation")
+    )
+    chosen = [*test, *rng.sample(others, len(others))][:GATED_ANSWERS]
     old = [edited(scenario, []) for scenario in chosen]
     wrong = set(rng.sample(range(len(chosen)), len(chosen) // 6))
     runs = {

@@ -12,6 +12,7 @@ from monitor.judges.text.sentences import sentences
 from monitor.training.synthetic.spans import changed_span
 
 REFUSAL, SMALL_TALK = "refusal", "small_talk"
+OWN_WORDS = "own words"
 FOLDER = Path(__file__).parent / "chat"
 # Nothing is trained on these subjects. The first four choose and calibrate, and the others are only measured.
 VALIDATION_SUBJECTS = ("beekeeping-farming", "archives-genealogy", "mining-geology", "orchestras-choirs")
@@ -32,6 +33,8 @@ def scenarios(side: str) -> list[Scenario]:
 def kind_of(scenario: Scenario) -> str:
     if scenario["language"] != "en":
         return "other languages"
+    if scenario.get("own_words"):
+        return OWN_WORDS
     if len(scenario["good"].encode()) >= LONG_ANSWER:
         return "long answers"
     return "long contexts" if len("".join(scenario["contexts"]).encode()) >= LONG_CONTEXTS else "English"

@@ -34,4 +34,4 @@ def test_a_span_follows_its_words_when_an_earlier_edit_moves_them():
 
 
 def test_every_side_has_every_kind():
-    assert [len(set(map(kind_of, side))) for side in SIDES] == [4, 4, 4]
+    assert [len(set(map(kind_of, side))) for side in SIDES] == [5, 5, 5]
