@@ -4,8 +4,18 @@ No test file is opened. Nor are WiCE, SummEdits, ePQA and ALCE, which show what 
 
 from dev.asides import with_asides
 from dev.near_misses import across_languages, one_change
-from dev.readers import CHAT, FOREIGN_CHAT, FOREIGN_SHORT, LONG_ANSWERS, LONG_CHAT, SHORT, Part, Source
-from dev.written.chat import REFUSAL, SMALL_TALK
+from dev.readers import (
+    CHAT,
+    EXPLANATIONS,
+    FOREIGN_CHAT,
+    FOREIGN_SHORT,
+    LONG_ANSWERS,
+    LONG_CHAT,
+    SHORT,
+    Part,
+    Source,
+)
+from dev.written.chat import OWN_WORDS, REFUSAL, SMALL_TALK
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE
 from monitor.judges.card import EMBEDDERS, OTHER_LANGUAGES, READER_FORMAT, RERANKER, SECOND_READER, Reader
 
@@ -17,14 +27,15 @@ SECOND = Part(
     "MoritzLaurer/deberta-v3-large-zeroshot-v2.0@cf44676c28ba7312e5c5f8f8d2c22b3e0c9cdae2",
     _ENGLISH_HELPERS,
     [
-        Source(ANSWER_FAITHFULNESS, CHAT, 5030, 130),
-        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 130, 48),
-        Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 990, 72),
-        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 800, 90),
-        Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 90, 0),
+        Source(ANSWER_FAITHFULNESS, CHAT, 6130, 130),
+        Source(ANSWER_FAITHFULNESS, OWN_WORDS, 2160, 100),
+        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 180, 48),
+        Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 1290, 72),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 1100, 90),
+        Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 140, 0),
         Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 500, 50),
-        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 320, 0),
-        Source(ANSWER_FAITHFULNESS, SHORT, 1650, 0),
+        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 440, 0),
+        Source(ANSWER_FAITHFULNESS, SHORT, 2100, 0),
         Source(ANSWER_FAITHFULNESS, FOREIGN_SHORT, 200, 0),
         Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 180, 0, one_change),
         Source(ANSWER_FAITHFULNESS, CHAT, 110, 0, with_asides),
@@ -38,23 +49,27 @@ PARTS = (
         "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8",
         _ENGLISH_HELPERS,
         [
-            Source(ANSWER_FAITHFULNESS, CHAT, 5990, 130),
+            Source(ANSWER_FAITHFULNESS, CHAT, 7190, 130),
+            Source(ANSWER_FAITHFULNESS, OWN_WORDS, 2160, 100),
             Source(ANSWER_FAITHFULNESS, LONG_CHAT, 190, 30),
             Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 0, 48),
-            Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2540, 90),
+            Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2810, 90),
             Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 110, 0),
             Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 520, 50),
-            Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 810, 0),
+            Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 1010, 0),
             Source(ANSWER_FAITHFULNESS, SHORT, 3660, 100),
-            Source(CONTEXT_RELEVANCE, "more/squad2_dev_half.jsonl.gz", 600, 30),
-            Source(CONTEXT_RELEVANCE, "more/selqa_dev.jsonl.gz", 690, 50),
+            Source(ANSWER_FAITHFULNESS, EXPLANATIONS, 150, 0),
+            Source(CONTEXT_RELEVANCE, "more/squad2_dev_half.jsonl.gz", 750, 30),
+            Source(CONTEXT_RELEVANCE, "more/selqa_dev.jsonl.gz", 850, 50),
             Source(CONTEXT_RELEVANCE, "clapnq_dev.jsonl", 380, 50),
             Source(CONTEXT_RELEVANCE, SHORT, 2570, 70),
-            Source(CONTEXT_RELEVANCE, CHAT, 180, 40),
+            Source(CONTEXT_RELEVANCE, CHAT, 260, 40),
+            Source(CONTEXT_RELEVANCE, EXPLANATIONS, 200, 0),
             Source(ANSWER_RELEVANCE, "more/feedbackqa_dev.jsonl.xz", 700, 100),
             Source(ANSWER_RELEVANCE, "more/feedbackqa_train.jsonl.xz", 120, 0),
             Source(ANSWER_RELEVANCE, SHORT, 2730, 120),
-            Source(ANSWER_RELEVANCE, CHAT, 170, 50),
+            Source(ANSWER_RELEVANCE, CHAT, 290, 50),
+            Source(ANSWER_RELEVANCE, EXPLANATIONS, 600, 50),
             Source(REFUSAL, "more/refusals_delucionqa.jsonl.gz", 300, 30),
             Source(REFUSAL, SHORT, 1040, 60),
             Source(REFUSAL, CHAT, 440, 40),
@@ -74,7 +89,7 @@ PARTS = (
             format=READER_FORMAT,
         ),
         [
-            Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 2770, 72),
+            Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 4200, 72),
             Source(ANSWER_FAITHFULNESS, CHAT, 1120, 0),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 160, 0),
             Source(ANSWER_FAITHFULNESS, "more/jhars.jsonl.gz", 50, 0),
@@ -82,7 +97,7 @@ PARTS = (
             Source(ANSWER_FAITHFULNESS, FOREIGN_SHORT, 200, 0, one_change),
             Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 100, 0, with_asides),
             Source(ANSWER_FAITHFULNESS, SHORT, 1280, 0),
-            Source(CONTEXT_RELEVANCE, "more/nomiracl_multi_train.jsonl.xz", 520, 90),
+            Source(CONTEXT_RELEVANCE, "more/nomiracl_multi_train.jsonl.xz", 2020, 200),
             Source(CONTEXT_RELEVANCE, "more/squad2_es_dev.jsonl.gz", 150, 0),
             Source(CONTEXT_RELEVANCE, _XQUAD, 150, 15),
             Source(CONTEXT_RELEVANCE, FOREIGN_SHORT, 780, 60),

@@ -13,7 +13,7 @@ from scipy.special import logit
 
 from dev.second_passes import second_examples
 from dev.written import written_events
-from dev.written.chat import REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
+from dev.written.chat import OWN_WORDS, REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS, Event
 from monitor.judges.card import (
@@ -48,6 +48,7 @@ _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 SHORT = ("support", "knowledge", "tables", "software", "conversations", "quantities", "applied", "bare")
+EXPLANATIONS = ("explanations",)
 FOREIGN_SHORT = ("european", "world", "applied-world")
 CHAT, FOREIGN_CHAT = "English", "other languages"
 LONG_CHAT, LONG_ANSWERS = "long contexts", "long answers"
@@ -71,7 +72,7 @@ class Part:
     reader: Reader
     sources: Sequence[Source]
     english_only: bool = False
-    rank: int = 152  # At most, as each round of training adds to it. A first reader then takes 13 MB.
+    rank: int = 112  # At most, as each round of training adds to it. A first reader then takes 13 MB.
 
     @property
     def is_second(self) -> bool:
@@ -80,7 +81,7 @@ class Part:
 
 def split_source(data: Path, task: str, name: str | tuple[str, ...]) -> tuple[list[Event], list[Event]]:
     """All of a source's training and validation events, shuffled."""
-    if name in (CHAT, FOREIGN_CHAT, LONG_CHAT, LONG_ANSWERS):
+    if name in (CHAT, FOREIGN_CHAT, LONG_CHAT, LONG_ANSWERS, OWN_WORDS):
         training, held_out = (
             [s for s in scenarios(side) if kind_of(s) == name] for side in ("training", "validation")
         )

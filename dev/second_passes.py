@@ -20,7 +20,7 @@ def second_examples(judge: ReaderJudge, events: Sequence[Event]) -> list[Example
         passes = judge.passes.first(event, stated(event.answer))
         if not isinstance(passes, Score) and len(passes[0].pair.text + event.answer) > _READ_WHOLE:
             doubted = _doubted(event, rng)
-            passes = [judge.passes.second(event, doubted, passes[0].passages)] if doubted else []
+            passes = judge.passes.second(event, doubted, passes[0].passages) if doubted else []
         found += token_examples(event, passes, judge.scorer) if passes else []
     return found
 

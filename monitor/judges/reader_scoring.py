@@ -23,7 +23,7 @@ from monitor.judges.text.sentences import Span
 
 _NEARLY_AS_BAD = 1.5  # Log-odds. Words this close to a sentence's worst share the blame.
 # The second reader takes several times as long for a token, so it gets only what the first is unsure of.
-_SURELY_WRONG, _SURELY_RIGHT = -3.0, 2.0  # The first reader's log-odds.
+_SURELY_WRONG, _SURELY_RIGHT = -4.5, 2.0  # The first reader's log-odds.
 MOST_READ_AGAIN = 2  # Sentences. A wrong fact is nearly always in one of the two worst.
 
 
@@ -76,7 +76,7 @@ class ReaderJudge(Judge):
         doubted = [each.statement for each in worst if each.first < _SURELY_RIGHT]
         if not doubted or worst[0].first < _SURELY_WRONG:
             return []
-        return [self.passes.second(event, doubted, worst[0].read.passages)]
+        return self.passes.second(event, doubted, worst[0].read.passages)
 
     def _faithfulness(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score]:
         return [

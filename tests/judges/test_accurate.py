@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"dec2e357d772": 0.96, "022cb15e8d35": 0.10, "e6b73c80712e": 0.98}
+PINNED = {"f718b41dc791": 0.97, "f6f69c0ba6c2": 0.09, "4f7c8a75e1c0": 0.99}
 
 
 @pytest.fixture(scope="module")
@@ -263,12 +263,7 @@ def test_a_true_chat_answer_passes_and_nothing_in_it_is_named(judges):
     [
         ("15 euros", "25 euros", "25"),
         ("| Skua | 40 |", "| Skua | 60 |", "60"),
-        pytest.param(
-            "If we cancel",
-            "If you cancel",
-            "you",
-            marks=pytest.mark.xfail(strict=True, reason="listed under Limits in the model card"),
-        ),
+        ("If we cancel", "If you cancel", "you"),
         ("look up a sailing for you", "add the free breakfast that comes with every ticket", "breakfast"),
     ],
 )
@@ -397,6 +392,24 @@ def test_in_int8_scores_move_little_and_do_not_depend_on_their_batch(judges, mon
     together = values(lowered, events)
     assert together == pytest.approx(values(judges, events), abs=0.05)
     assert together[:3] == pytest.approx(values(lowered, events[:1]), abs=1e-3)
+
+
+def test_a_summary_of_a_meeting_passes_in_its_own_words_and_fails_with_one_wrong_fact(judges):
+    meeting = [
+        "Ines: The Skua's engine failed twice in March, and each time we had to refund everyone on board.",
+        "Tomas: The yard wants 40,000 for a new engine, or 9,000 to rebuild the old one.",
+        *(f"Ines: Stop {number} on the north route keeps its timetable for now." for number in range(18)),
+        "Tomas: I would buy the new one, but the bank said no to the loan.",
+        "Ines: Then we rebuild. The Tern can take her passengers while she is in the yard.",
+    ]
+    summary = (
+        "After repeated breakdowns, they chose to {} the Skua's motor. Another boat will stand in meanwhile."
+    )
+    true, false = (
+        score(judges, ANSWER_FAITHFULNESS, "Sum up the meeting.", "\n".join(meeting), summary.format(verb))
+        for verb in ("overhaul", "replace")
+    )
+    assert true > 0.5 > false
 
 
 def test_scores_do_not_move_under_one_version(judges):

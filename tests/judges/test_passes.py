@@ -83,7 +83,7 @@ def test_the_passage_that_contradicts_a_claim_is_shown_among_its_near_duplicates
     assert len(read.pair.text) < len("".join(contexts)) / 2
 
 
-def second_pass(answer, doubted, **fields):
+def second_passes(answer, doubted, **fields):
     event = make_event(**{"query": "And bikes?", "contexts": ("Bikes go free.",), "answer": answer} | fields)
     reading = Passes(LARGE_ROOM)
     first = reading.first(event, stated(answer))[0]
@@ -95,7 +95,7 @@ def test_a_doubted_row_is_read_again_under_its_header_and_its_words_keep_their_p
     rows = [f"| Deck {number} | {number}0 |" for number in range(60)]
     opening = "Good question! " * 30
     answer = "\n".join([f"{opening}\n", "| Deck | Seats |", "|--|--|", *rows, "", "Bikes cost 3 euros."])
-    read = second_pass(answer, ["Bikes cost 3 euros.", rows[40]])
+    (read,) = second_passes(answer, ["Bikes cost 3 euros.", rows[40]])
     assert [each.text for each in read.statements] == ["Bikes cost 3 euros.", rows[40]]
     assert "Answer: | Deck | Seats |\n|--|--|\n" in read.pair.subject
     assert f"{rows[39]}\n{rows[40]}\n" in read.pair.subject
@@ -108,9 +108,35 @@ def test_a_doubted_row_is_read_again_under_its_header_and_its_words_keep_their_p
 def test_a_sentence_is_read_again_with_its_own_evidence_and_not_all():
     contexts = [f"Locker {number} on the lower deck holds {number + 100} litres." for number in range(60)]
     answer = "Locker 7 holds 107 litres. Locker 51 holds 115 litres."
-    read = second_pass(answer, ["Locker 51 holds 115 litres."], contexts=tuple(contexts))
+    (read,) = second_passes(answer, ["Locker 51 holds 115 litres."], contexts=tuple(contexts))
     assert contexts[51] in read.pair.text
     assert len(read.pair.text) < len("".join(contexts)) / 3
+
+
+def test_a_summary_in_other_words_is_read_again_with_all_that_it_sums_up():
+    contexts = [f"Locker {number} on the lower deck holds {number + 100} litres." for number in range(60)]
+    answer = "Luggage space downstairs varies, and grows along the row."
+    (read,) = second_passes(answer, [answer], contexts=tuple(contexts))
+    assert all(context in read.pair.text for context in contexts)
+
+
+def test_the_sentences_of_a_summary_of_long_contexts_do_not_share_their_excerpts():
+    lockers = [f"Locker {number} on the lower deck holds {number + 100} litres." for number in range(60)]
+    cabins = [f"Cabin {number} by the stern sleeps {number + 200} guests." for number in range(60)]
+    claims = ["Each locker offers generous luggage space.", "Any cabin accommodates a whole crowd."]
+    one, other = second_passes(" ".join(claims), claims, contexts=(" ".join(lockers), " ".join(cabins)))
+    assert [[each.text for each in read.statements] for read in (one, other)] == [claims[:1], claims[1:]]
+    assert [("Locker" in read.pair.text, "Cabin" in read.pair.text) for read in (one, other)] == [
+        (1, 0),
+        (0, 1),
+    ]
+
+
+def test_what_follows_a_matching_sentence_is_shown_before_text_that_is_far_from_it():
+    filler = [f"Aisle {number} is swept every night." for number in range(150)]
+    text = " ".join([*filler[:90], "Shall we repaint the Skua?", "Agreed, in May.", *filler[90:]])
+    (chosen,) = Passages([text]).evidence(["They will repaint the Skua."], "Well?", None, 400)
+    assert "Agreed, in May." in chosen
 
 
 def test_json_becomes_sentences_and_broken_json_stays_text():

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from monitor.judges.text.numbers import NUMBER, conversions, results, value_of
 from monitor.judges.text.sentences import Span, sentence_spans
-from monitor.judges.text.words import normal_form
+from monitor.judges.text.words import FAMILIAR_WORDS, normal_form
 
 _NO_SPACES = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"  # Compared a character at a time.
 _LETTERS = rf"[[\p{{L}}\p{{M}}]--[{_NO_SPACES}]]+"
@@ -27,7 +27,6 @@ _QUESTION_WEIGHT, _TITLE_WEIGHT = 0.2, 0.5
 _TWIN_SIMILARITY = 0.3  # The share of two sentences' words that both have.
 _TWIN_LEAD = 2.0  # About one rare word.
 _TRANSLATED = 0.7  # The share of new words from which an answer is probably in another language.
-_FAMILIAR_WORDS = 2  # Added to every sentence, so that one new word does not make a short one all new.
 _USUAL_PIECES = 15  # Of a sentence.
 _PLACE_BITS = 0x0F
 
@@ -112,7 +111,7 @@ def doubts(found: Sequence[int]) -> tuple[float, float, float]:
     places = [place for mark in found if (place := mark & _PLACE_BITS)]
     new = places.count(Place.NEW) + places.count(Place.NEW_AMONG_NEW)
     unexplained = any(mark & _PLACE_BITS == Place.NEW_NUMBER and not mark & Hint.COMPUTED for mark in found)
-    return new / (len(places) + _FAMILIAR_WORDS), float(unexplained), math.log(_USUAL_PIECES / len(found))
+    return new / (len(places) + FAMILIAR_WORDS), float(unexplained), math.log(_USUAL_PIECES / len(found))
 
 
 def _places(answer: str, own: list[_Word], asking: list[_Word], passages: list[list[Keys]]) -> list[int]:

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import convolve1d
 
 from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.languages import width
 from monitor.judges.text.layout import as_prose
 from monitor.judges.text.sentences import sentence_spans, windows
+from monitor.judges.text.words import FAMILIAR_WORDS, content_keys
 
 Embed = Callable[[Sequence[str]], Sequence[NDArray[np.float32]]]
 
@@ -18,6 +20,7 @@ _EXCERPTS_SHARE = 0.6  # Of the room that whole contexts may take.
 _WINDOW = 750  # Characters.
 _MOST_ROUNDS = 30
 _PASSAGE_WEIGHT = 0.4
+_NEARBY = np.array([0.2, 0.4, 1, 0.4, 0.2]) / 2.2  # The weights of a sentence and of its neighbours.
 
 
 class Passages:
@@ -34,6 +37,11 @@ class Passages:
         for parts in self._passages:
             found += windows(parts, _WINDOW * sum(map(len, parts)) // sum(map(width, parts)))
         return list(dict.fromkeys(found))
+
+    def new_share(self, claim: str) -> float:
+        """The share of the claim's content words that no passage holds."""
+        own = content_keys(claim)
+        return len(own - self._keys) / (len(own) + FAMILIAR_WORDS)
 
     def evidence(
         self, claims: Sequence[str], query: str, finder: Callable[[], Embed] | None, room: int
@@ -53,7 +61,10 @@ class Passages:
         starts = [index for index, (_, sentence) in enumerate(self._places) if not sentence]
         best = np.maximum.reduceat(match, starts, axis=1)
         on_topic = (best[0] + best[1:].mean(0))[[passage for passage, _ in self._places]]
-        choices = np.argsort(-(match[1:] + _PASSAGE_WEIGHT * on_topic), kind="stable")[:, :_MOST_ROUNDS]
+        # A claim that sums up a stretch of text matches only some of its sentences.
+        stretches = [convolve1d(own, _NEARBY, mode="nearest") for own in np.split(match[1:], starts[1:], 1)]
+        choices = np.argsort(-(np.hstack(stretches) + _PASSAGE_WEIGHT * on_topic), kind="stable")
+        choices = choices[:, :_MOST_ROUNDS]
         chosen: set[tuple[int, int]] = set()
         room = int(_EXCERPTS_SHARE * room)
         for turn, index in enumerate(choices.T.flat):
@@ -66,6 +77,10 @@ class Passages:
                 chosen |= around
                 room -= needed
         return self._by_passage(sorted(chosen))
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {key for sentence in self._sentences for key in content_keys(sentence)}
 
     @cached_property
     def _index(self) -> SentenceIndex:

@@ -22,11 +22,14 @@ class Room(NamedTuple):
 
     evidence: int
     answer: int  # Half of it, if its sentences have to share excerpts.
+    summary: int  # In place of that half, for a summary: each of its sentences needs many excerpts.
 
 
-LARGE_ROOM = Room(4000, 2000)
-SMALL_ROOM = Room(2000, 1200)
-_READ_AGAIN = Room(1200, 300)
+LARGE_ROOM = Room(4000, 2000, 300)
+SMALL_ROOM = Room(2000, 1200, 600)
+_SECOND_EVIDENCE, _SECOND_ANSWER = 1200, 300  # Characters.
+# The shares of new words from which a sentence, or a whole answer, may sum up much of the contexts.
+_OWN_SENTENCE, _OWN_ANSWER = 0.2, 0.3
 
 
 class Pass(NamedTuple):
@@ -56,6 +59,7 @@ class Passes:
         said += [event.query] * (width(event.query) > LONGEST_QUERY)
         passages = Passages([*contexts, *(f"User: {text}" for text in said)])
         room = self.room.answer if passages.width <= self.room.evidence else self.room.answer // 2
+        room = self.room.summary if self._sums_up_much(event, passages) else room
         left, found = stated(event.answer).statements, []
         for claims in groups([statement.text for statement in left], room):
             statements, left = left[: len(claims)], left[len(claims) :]
@@ -63,10 +67,20 @@ class Passes:
             found.append(self._pass(event, statements, shown, passages, self.room.evidence))
         return found
 
-    def second(self, event: Event, doubted: Sequence[Statement], passages: Passages) -> Pass:
-        """A short one, over these sentences and their own evidence."""
-        shown = _with_lead_ins(event.answer, doubted)
-        return self._pass(event, doubted, shown, passages, _READ_AGAIN.evidence)
+    def second(self, event: Event, doubted: Sequence[Statement], passages: Passages) -> list[Pass]:
+        """Over these sentences and their own evidence.
+
+        A few excerpts serve a sentence that keeps close to them, but make a true summary look invented."""
+        parts, room = [doubted], _SECOND_EVIDENCE
+        if any(passages.new_share(each.text) >= _OWN_SENTENCE for each in doubted):
+            room = self.room.evidence
+            if self._sums_up_much(event, passages):
+                parts = [[each] for each in doubted]
+        return [self._pass(event, own, _with_lead_ins(event.answer, own), passages, room) for own in parts]
+
+    def _sums_up_much(self, event: Event, passages: Passages) -> bool:
+        """Whether the answer is in its own words, and its evidence does not fit one pass."""
+        return passages.width > self.room.evidence and passages.new_share(event.answer) >= _OWN_ANSWER
 
     def _pass(
         self, event: Event, judged: Sequence[Statement], shown: list[Span], passages: Passages, room: int
@@ -101,7 +115,7 @@ def _with_lead_ins(answer: str, statements: Sequence[Statement]) -> list[Span]:
     chosen = {bisect_left(starts, statement.start) for statement in statements}
     openings = [bisect_left(starts, answer.rfind("\n\n", 0, starts[index])) for index in sorted(chosen)]
     before = sorted(range(max(chosen)), key=lambda index: min(own - index for own in chosen if own > index))
-    room = _READ_AGAIN.answer - sum(starts[index + 1] - starts[index] for index in chosen)
+    room = _SECOND_ANSWER - sum(starts[index + 1] - starts[index] for index in chosen)
     for index in (*openings, *before):
         if index not in chosen and room > 0:
             chosen.add(index)

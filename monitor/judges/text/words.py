@@ -26,6 +26,7 @@ _ENGLISH = """
     us you your he him his she her they them their what which who whom whose when where why how so than
     then too very also just such can could will would shall should may might s"""
 
+FAMILIAR_WORDS = 2  # Added to every sentence, so that one new word does not make a short one all new.
 NEGATION = "not"
 NUMBER_WORDS = dict(zip(_NUMBERS.split(), map(str, [*range(20), *range(20, 100, 10)]), strict=True))
 FUNCTION_WORDS = frozenset(_ENGLISH.split())
