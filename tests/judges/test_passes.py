@@ -135,7 +135,11 @@ def test_the_sentences_of_a_summary_of_long_contexts_do_not_share_their_excerpts
 def test_what_follows_a_matching_sentence_is_shown_before_text_that_is_far_from_it():
     filler = [f"Aisle {number} is swept every night." for number in range(150)]
     text = " ".join([*filler[:90], "Shall we repaint the Skua?", "Agreed, in May.", *filler[90:]])
-    (chosen,) = Passages([text]).evidence(["They will repaint the Skua."], "Well?", None, 400)
+
+    def embed(texts):
+        return [np.zeros(1, np.float32) for _ in texts]
+
+    (chosen,) = Passages([text]).evidence(["They will repaint the Skua."], "Well?", lambda: embed, 400)
     assert "Agreed, in May." in chosen
 
 

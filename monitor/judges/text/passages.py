@@ -61,10 +61,11 @@ class Passages:
         starts = [index for index, (_, sentence) in enumerate(self._places) if not sentence]
         best = np.maximum.reduceat(match, starts, axis=1)
         on_topic = (best[0] + best[1:].mean(0))[[passage for passage, _ in self._places]]
-        # A claim that sums up a stretch of text matches only some of its sentences.
-        stretches = [convolve1d(own, _NEARBY, mode="nearest") for own in np.split(match[1:], starts[1:], 1)]
-        choices = np.argsort(-(np.hstack(stretches) + _PASSAGE_WEIGHT * on_topic), kind="stable")
-        choices = choices[:, :_MOST_ROUNDS]
+        if finder:  # A claim that sums up a stretch of text matches only some of its sentences.
+            match = np.hstack(
+                [convolve1d(m, _NEARBY, mode="nearest") for m in np.split(match, starts[1:], 1)]
+            )
+        choices = np.argsort(-(match[1:] + _PASSAGE_WEIGHT * on_topic), kind="stable")[:, :_MOST_ROUNDS]
         chosen: set[tuple[int, int]] = set()
         room = int(_EXCERPTS_SHARE * room)
         for turn, index in enumerate(choices.T.flat):
