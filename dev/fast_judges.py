@@ -9,7 +9,8 @@ import numpy as np
 from dev import readers
 from dev.asides import with_asides
 from dev.near_misses import one_change
-from dev.readers import CHAT, LONG_ANSWERS, LONG_CHAT, SHORT, VALIDATION_SHARE, Part, Source
+from dev.readers import CHAT, EXPLANATIONS, LONG_ANSWERS, LONG_CHAT, SHORT, VALIDATION_SHARE, Part, Source
+from dev.written.chat import OWN_WORDS
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
 from monitor.judges.card import READER_FORMAT, RERANKER, Blueprint, Card, Reader, find_embedder, write_card
@@ -39,17 +40,22 @@ READER = Part(
     "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33@262ae02f29173eec1c250f90804dc7edc677dcff",
     Reader(format=READER_FORMAT),
     [
-        Source(ANSWER_FAITHFULNESS, CHAT, 5320, 130),
-        Source(ANSWER_FAITHFULNESS, LONG_CHAT, 100, 30),
-        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 50, 48),
-        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 1500, 200),
-        Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 250, 50),
-        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 160, 0),
-        Source(ANSWER_FAITHFULNESS, SHORT, 2600, 100),
+        Source(ANSWER_FAITHFULNESS, CHAT, 7900, 130),
+        Source(ANSWER_FAITHFULNESS, OWN_WORDS, 2160, 100),
+        Source(ANSWER_FAITHFULNESS, LONG_CHAT, 190, 30),
+        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 130, 48),
+        Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2500, 200),
+        Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 60, 0),
+        Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 480, 50),
+        Source(ANSWER_FAITHFULNESS, "more/factcheck_bench.jsonl.gz", 510, 0),
+        Source(ANSWER_FAITHFULNESS, SHORT, 3400, 100),
+        Source(ANSWER_FAITHFULNESS, EXPLANATIONS, 200, 0),
         Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 80, 0, one_change),
-        Source(ANSWER_FAITHFULNESS, CHAT, 250, 0, with_asides),
+        Source(ANSWER_FAITHFULNESS, CHAT, 350, 0, with_asides),
     ],
     english_only=True,
+    distilled=True,
+    rank=48,
 )
 
 

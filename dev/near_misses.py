@@ -10,12 +10,14 @@ from monitor.events.event import ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
 from monitor.judges.text.languages import is_english, width
 from monitor.judges.text.layout import as_prose
 from monitor.judges.text.sentences import sentence_spans, sentences
+from monitor.judges.text.words import content_keys
 from monitor.training.synthetic.corruptions import Rewriter
 from monitor.training.synthetic.negatives import synthetic
 from monitor.training.synthetic.spans import changed_span
 
 _LONGEST_CLAIM = 260
 _LONGEST_PASSAGE = 1000
+_RETRIEVED = 8  # Passages of other events.
 _CHANGED_SHARE = 0.6
 _DIGITS = re.compile(r"[0-9]+")
 _CODE = re.compile(r"`[^`\n]+`")
@@ -51,6 +53,17 @@ def one_change(task: str, events: Sequence[Event]) -> Iterator[Event]:
         yield replace(
             event, answer=answer[:start] + wrong + answer[end:], labels={task: 0}, metadata=metadata
         )
+
+
+def among_others(task: str, events: Sequence[Event]) -> Iterator[Event]:
+    """With the other events' passages that a search would find too, where a wrong word may well occur."""
+    rng = random.Random(0)
+    keys = {context: content_keys(context) for event in events for context in event.contexts or ()}
+    for event in events:
+        own, said = event.contexts or (), content_keys(f"{event.query} {event.answer}")
+        others = sorted((text for text in keys if text not in own), key=lambda text: -len(keys[text] & said))
+        contexts = [*own, *others[:_RETRIEVED]]
+        yield replace(event, contexts=tuple(rng.sample(contexts, len(contexts))))
 
 
 def across_languages(task: str, events: Sequence[Event]) -> Iterator[Event]:

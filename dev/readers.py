@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from scipy.special import logit
 
+from dev.distilling import taught
 from dev.second_passes import second_examples
 from dev.written import written_events
 from dev.written.chat import OWN_WORDS, REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
-from monitor.config.judges import JudgeSettings
+from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS, Event
 from monitor.judges.card import (
     SECOND_READER,
@@ -48,7 +49,7 @@ _LONGEST_REFUSAL = 500  # Characters.
 _CHECKED_SHARE = 0.25  # Of the validation rows, for early stopping.
 _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 SHORT = ("support", "knowledge", "tables", "software", "conversations", "quantities", "applied", "bare")
-EXPLANATIONS = ("explanations",)
+EXPLANATIONS, INDIRECT, FOREIGN_INDIRECT = ("explanations",), ("indirect",), ("indirect-world",)
 FOREIGN_SHORT = ("european", "world", "applied-world")
 CHAT, FOREIGN_CHAT = "English", "other languages"
 LONG_CHAT, LONG_ANSWERS = "long contexts", "long answers"
@@ -72,6 +73,7 @@ class Part:
     reader: Reader
     sources: Sequence[Source]
     english_only: bool = False
+    distilled: bool = False  # It also learns from the shipped English reader of the accurate profile.
     rank: int = 112  # At most, as each round of training adds to it. A first reader then takes 13 MB.
 
     @property
@@ -166,6 +168,9 @@ def _train(
         rows += make(judges.get(task), events)
         checked += make(judges.get(task), validation[task][:: round(1 / _CHECKED_SHARE)])
         log.info("%s: %d events", task, len(events))
+    if part.distilled:
+        teacher = loader.runner(find_judge(ANSWER_FAITHFULNESS, SHIPPED, JudgeSettings(profile="accurate")))
+        rows = list(map(taught, rows, teacher.span_logits([row.pair for row in rows])))
     train_weights(
         start, classifier, [rows], checked, recipe=_RECIPE, out=out, checkpoint=checkpoint, loader=loader
     )

@@ -2,7 +2,7 @@
 
 The readers go on from their weights in --out. In an empty folder they start from the base models.
 
-python -m dev.train_shipped DATA_FOLDER [--only fast|second|english|multilingual]"""
+python -m dev.train_shipped DATA_FOLDER [--only second|english|multilingual|fast]"""
 
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,11 @@ from monitor.judges.card import SHIPPED_FOLDER
 from monitor.terminal import configure_logging
 
 BUILDS = {
-    "fast": ("fast", fast_judges.build),
     **{
         part.name: ("accurate", partial(readers.build, part))
         for part in (accurate_judges.SECOND, *accurate_judges.PARTS)
     },
+    "fast": ("fast", fast_judges.build),  # Last, as it learns from the English reader.
 }
 
 

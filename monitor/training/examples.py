@@ -23,7 +23,7 @@ _ON_THE_REST = 0.1  # Of a faulty sentence. It only keeps the blame on the wrong
 class Target(NamedTuple):
     """A label for some of a pair's spans, and how much it counts for their worst token and for all."""
 
-    label: int
+    label: float  # 1 is good and 0 is bad. A teacher's verdict lies between.
     spans: tuple[int, ...] = (0,)
     on_worst: float = 1.0
     on_all: float = 0.0

@@ -133,7 +133,7 @@ def _train_part(
     return calibrate(loader.part(replace(start, delta=out, beneath=None)), plan.validation)
 
 
-def _need_both(dimension: str, training: Sequence[int], validation: Sequence[int]) -> None:
+def _need_both(dimension: str, training: Sequence[float], validation: Sequence[float]) -> None:
     for side, labels in (("training", training), ("validation", validation)):
         if len(set(labels)) < 2:
             raise TooFewRowsError(

@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"f718b41dc791": 0.97, "f6f69c0ba6c2": 0.09, "4f7c8a75e1c0": 0.99}
+PINNED = {"f564fffbcd29": 0.96, "f3f945f1b120": 0.09, "38a7708fef94": 0.99}
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +144,8 @@ def test_context_relevance(judges, context, answered, unanswered):
         (HOW_MANY, "Up to 40 can board.", "The Skua is a passenger boat that was repainted last spring."),
         ("skua top speed", "18 knots", "Ines Varga"),
         ("Why was the crossing cancelled?", "The cause is not known yet.", "Crossings leave from pier two."),
+        ("Can I board at six?", "The last boat leaves at five.", "Boarding passes are blue."),
+        ("Kann ich um sechs an Bord?", "Das letzte Boot fährt um fünf.", "Die Bordkarten sind blau."),
         ("Wann fährt die Fähre ab?", "Um neun Uhr morgens.", "Die Fähre hat ein Café an Bord."),
     ],
 )
@@ -322,7 +324,9 @@ def test_an_invention_after_a_refusal_is_judged(judges):
     assert [each.text for each in judgement.scores[ANSWER_FAITHFULNESS].unsupported] == [answer[43:]]
 
 
-@pytest.mark.parametrize("answer", ["Hello! How can I help you today?", "Gern geschehen, und gute Reise!"])
+@pytest.mark.parametrize(
+    "answer", ["Hello! How can I help you today?", "Bye!", "Gern geschehen, und gute Reise!"]
+)
 def test_small_talk_has_no_faithfulness(judges, answer):
     assert (
         judge(judges, "Hi", BOATS, answer).scores[ANSWER_FAITHFULNESS].reason == "the answer makes no claim"

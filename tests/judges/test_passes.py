@@ -46,6 +46,15 @@ def test_without_a_finder_the_words_of_a_claim_choose_its_excerpts():
     assert len(read.pair.text) < SMALL_ROOM.evidence
 
 
+def test_a_small_reader_too_is_shown_all_that_a_summary_sums_up():
+    lockers = [f"Locker {number} on the lower deck holds {number + 100} litres." for number in range(60)]
+    event = make_event(
+        contexts=tuple(lockers), answer="Luggage space downstairs varies, and grows along the row."
+    )
+    (read,) = Passes(SMALL_ROOM).first(event, stated(event.answer))
+    assert all(locker in read.pair.text for locker in lockers)
+
+
 def test_a_long_answer_is_read_to_its_end_in_several_passes():
     answer = " ".join(f"Locker {number} is free." for number in range(400))
     found = passes(answer=answer)
@@ -81,6 +90,32 @@ def test_the_passage_that_contradicts_a_claim_is_shown_among_its_near_duplicates
     )
     assert "The fare is 160 euros." in read.pair.text
     assert len(read.pair.text) < len("".join(contexts)) / 2
+
+
+def among_notices(claim, *own):
+    notices = [
+        f"Notice {number}. Aisle {number} is swept on weekdays, after closing." for number in range(90)
+    ]
+    chosen = Passages([*notices[:40], *own, *notices[40:]]).evidence([claim], "And bikes?", None, 4000)
+    return list(map(" ".join, chosen))
+
+
+def test_among_many_passages_the_one_that_bears_on_a_claim_is_read_whole_and_alone():
+    rules = "Bikes go free. Chain them up. Helmets are lent out. Pumps hang by the ramp. Tandems pay."
+    assert among_notices("Bikes go free on weekdays.", rules) == [rules]
+
+
+def test_a_claim_that_joins_two_passages_is_read_with_both():
+    own = ["Bikes and tandems go free on the lower deck.", "Bikes must be chained."]
+    assert among_notices("Chained bikes and tandems go free on the lower deck.", *own) == own
+
+
+def test_a_claim_that_is_unlike_every_passage_still_gets_evidence():
+    def embed(texts):
+        return [np.array([1.0 if "Aisle" in text else -1.0], np.float32) for text in texts]
+
+    aisles = [f"Aisle {number} is swept." for number in range(90)]
+    assert Passages(aisles).evidence(["Bikes go free."], "Well?", lambda: embed, 400)
 
 
 def second_passes(answer, doubted, **fields):

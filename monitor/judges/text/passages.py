@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ _EXCERPTS_SHARE = 0.6  # Of the room that whole contexts may take.
 _WINDOW = 750  # Characters.
 _MOST_ROUNDS = 30
 _PASSAGE_WEIGHT = 0.4
+# A passage is read if its fit is this share of the best one's: any passage, or one that adds a missing word.
+_RIVAL, _SUPPLEMENT = 0.8, 0.4
 _NEARBY = np.array([0.2, 0.4, 1, 0.4, 0.2]) / 2.2  # The weights of a sentence and of its neighbours.
 
 
@@ -41,12 +44,12 @@ class Passages:
     def new_share(self, claim: str) -> float:
         """The share of the claim's content words that no passage holds."""
         own = content_keys(claim)
-        return len(own - self._keys) / (len(own) + FAMILIAR_WORDS)
+        return len(own.difference(*self._keys)) / (len(own) + FAMILIAR_WORDS)
 
     def evidence(
         self, claims: Sequence[str], query: str, finder: Callable[[], Embed] | None, room: int
     ) -> list[list[str]]:
-        """The claims take turns to choose a sentence, by its words and meaning and by its passage.
+        """The passages that bear on the claims. If too long, the claims take turns to pick from them.
 
         A wrong value matches the near-duplicate that it came from. The passage that contradicts it is
         the one that the question and the rest of the answer match."""
@@ -59,13 +62,18 @@ class Passages:
                 self._vectors = np.stack(finder()(self._sentences))
             match += np.stack(finder()(texts)) @ self._vectors.T
         starts = [index for index, (_, sentence) in enumerate(self._places) if not sentence]
+        passage_of = [passage for passage, _ in self._places]
         best = np.maximum.reduceat(match, starts, axis=1)
-        on_topic = (best[0] + best[1:].mean(0))[[passage for passage, _ in self._places]]
+        on_topic = _PASSAGE_WEIGHT * (best[0] + best[1:].mean(0))
+        bearing = self._bearing(texts, (best + on_topic).clip(0))[passage_of]
+        if sum(map(width, compress(self._sentences, bearing))) <= room:
+            return self._by_passage(compress(self._places, bearing))
         if finder:  # A claim that sums up a stretch of text matches only some of its sentences.
             match = np.hstack(
                 [convolve1d(m, _NEARBY, mode="nearest") for m in np.split(match, starts[1:], 1)]
             )
-        choices = np.argsort(-(match[1:] + _PASSAGE_WEIGHT * on_topic), kind="stable")[:, :_MOST_ROUNDS]
+        ranked = np.argsort(-(match[1:] + on_topic[passage_of])[:, bearing], kind="stable")
+        choices = np.flatnonzero(bearing)[ranked[:, :_MOST_ROUNDS]]
         chosen: set[tuple[int, int]] = set()
         room = int(_EXCERPTS_SHARE * room)
         for turn, index in enumerate(choices.T.flat):
@@ -79,9 +87,21 @@ class Passages:
                 room -= needed
         return self._by_passage(sorted(chosen))
 
+    def _bearing(self, texts: Sequence[str], fits: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """Which passages to read. Among others, a wrong word is easily found somewhere and taken for true."""
+        tops = fits.max(1, keepdims=True)
+        bearing: NDArray[np.bool_] = (fits >= _RIVAL * tops).any(0)
+        for text, fit, top in zip(texts, fits, tops, strict=True):
+            missing = content_keys(text).difference(*compress(self._keys, bearing))
+            for passage in np.argsort(-fit, kind="stable"):
+                if fit[passage] >= _SUPPLEMENT * top and missing & self._keys[passage]:
+                    bearing[passage] = True
+                    missing -= self._keys[passage]
+        return bearing
+
     @cached_property
-    def _keys(self) -> set[str]:
-        return {key for sentence in self._sentences for key in content_keys(sentence)}
+    def _keys(self) -> list[set[str]]:
+        return [{key for part in parts for key in content_keys(part)} for parts in self._passages]
 
     @cached_property
     def _index(self) -> SentenceIndex:

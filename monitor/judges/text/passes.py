@@ -59,12 +59,14 @@ class Passes:
         said += [event.query] * (width(event.query) > LONGEST_QUERY)
         passages = Passages([*contexts, *(f"User: {text}" for text in said)])
         room = self.room.answer if passages.width <= self.room.evidence else self.room.answer // 2
-        room = self.room.summary if self._sums_up_much(event, passages) else room
+        evidence = self.room.evidence
+        if self._sums_up_much(event, passages):  # With less, even a small reader fails most true summaries.
+            room, evidence = self.room.summary, LARGE_ROOM.evidence
         left, found = stated(event.answer).statements, []
         for claims in groups([statement.text for statement in left], room):
             statements, left = left[: len(claims)], left[len(claims) :]
             shown = [(statements[0].start, statements[-1].end)]
-            found.append(self._pass(event, statements, shown, passages, self.room.evidence))
+            found.append(self._pass(event, statements, shown, passages, evidence))
         return found
 
     def second(self, event: Event, doubted: Sequence[Statement], passages: Passages) -> list[Pass]:
