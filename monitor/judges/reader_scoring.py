@@ -90,7 +90,7 @@ class ReaderJudge(Judge):
         if not np.isfinite(own).all():
             return OVERFLOW
         value, support = float(expit(answer_logit(own, calibration))), expit(own).tolist()
-        unsupported = (_claim(event.answer, sentences[i], support[i]) for i in to_blame(value, support))
+        unsupported = (_claim(event, sentences[i], support[i]) for i in to_blame(value, support))
         return Score(value, unsupported=tuple(unsupported))
 
 
@@ -115,8 +115,8 @@ def _worst(logits: Logits) -> float:
     return float(logits.min(initial=LARGEST_LOGIT))
 
 
-def _claim(answer: str, sentence: Sentence, support: float) -> Claim:
-    statement, words = sentence.statement, []
+def _claim(event: Event, sentence: Sentence, support: float) -> Claim:
+    answer, statement, words = event.answer, sentence.statement, []
     judged = [
         (span, logit)
         for span, logit in zip(sentence.pieces, sentence.logits, strict=True)
@@ -129,5 +129,7 @@ def _claim(answer: str, sentence: Sentence, support: float) -> Claim:
             spans = [span for span, _ in run]
             words.append(Words(answer[spans[0][0] : spans[-1][1]], spans[0][0], spans[-1][1]))
     passages = sentence.read.pair.text.split(BETWEEN_PASSAGES)
-    evidence = SentenceIndex("", passages).check(statement.text).pair.text
+    # A wrong value would find the near-duplicate that it came from, and not the sentence that corrects it.
+    rest = " ".join(answer[start:end] for (start, end), logit in judged if logit > limit)
+    evidence = SentenceIndex(event.query, passages).check(rest or statement.text).pair.text
     return Claim(statement.text, statement.start, statement.end, support, evidence, tuple(words))

@@ -317,6 +317,13 @@ def test_a_plain_offer_claims_nothing_in_another_language(judges):
     assert score(judges, ANSWER_FAITHFULNESS, "Wie viele Leute passen auf die Skua?", GERMAN, answer) > 0.5
 
 
+def test_the_evidence_for_another_plans_value_is_the_sentence_that_corrects_it(judges):
+    contexts = "On the Lite pass, give 30 days' notice. On the Plus pass, give 14 days' notice."
+    judgement = judge(judges, "How do I cancel my Plus pass?", contexts, "Just give **30 days'** notice.")
+    (claim,) = judgement.scores[ANSWER_FAITHFULNESS].unsupported
+    assert claim.evidence == "On the Plus pass, give 14 days' notice."
+
+
 def test_an_invention_after_a_refusal_is_judged(judges):
     answer = "I couldn't find that in my sources. Sorry! The Skua has a cinema on its lower deck."
     judgement = judge(judges, "Is there a cinema?", BOATS, answer)
