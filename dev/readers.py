@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from os.path import relpath
 from pathlib import Path
 from typing import NamedTuple
@@ -121,11 +122,11 @@ def events_of(part: Part, data: Path) -> tuple[ByTask, ByTask]:
     validation: ByTask = defaultdict(list)
     for source in part.sources:
         sides = split_source(data, source.task, source.name)
-        own, held_out = (list(source.rewrite(source.task, side)) for side in sides)
+        own, held_out = (source.rewrite(source.task, side) for side in sides)
         if source.task == REFUSAL:
-            own = _balanced(own, source.training)
-        training[source.task] += own[: source.training]
-        validation[source.task] += held_out[: source.validation]
+            own = _balanced(list(own), source.training)
+        training[source.task] += islice(own, source.training)
+        validation[source.task] += islice(held_out, source.validation)
     return training, validation
 
 
