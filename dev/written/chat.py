@@ -83,11 +83,11 @@ def chat_events(chosen: Sequence[Scenario], task: str, rng: random.Random) -> li
 
 
 def _faithfulness(own: Scenario, other: Scenario, rng: random.Random) -> Iterator[Event]:
-    """Up to four faults at a time. Every fault comes once before any comes again."""
-    faults = []
+    """Up to four faults at a time, or eight in a long answer. Each comes once before any comes again."""
+    faults, scale = [], 2 if kind_of(own) == "long answers" else 1
     for count in [*rng.sample([rng.choice((0, 1, 2)), rng.choice((2, 3, 4))], 2), 2, 1]:
         faults = faults or rng.sample(own["faults"], len(own["faults"]))
-        drawn, faults = faults[:count], faults[count:]
+        drawn, faults = faults[: scale * count], faults[scale * count :]
         yield edited(own, drawn + [edit for edit in own["harmless"] if rng.random() < 0.55])
 
 
