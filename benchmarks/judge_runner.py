@@ -14,13 +14,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.stand_ins import stand_ins
+from benchmarks.stand_ins import use_stand_ins
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import CONTEXT_RELEVANCE, Event
 from monitor.judges.card import RERANKER, find_judge
 from monitor.judges.judgement import Judges
-from monitor.judges.loading import Loader
-from monitor.judges.models.classifier import Classifier
+from monitor.judges.models.classifier import Classifier, Runner
 from monitor.judges.models.runtime import Runtime
 from monitor.judges.start import load_judges
 from monitor.judges.text.answers import read_answer
@@ -49,16 +48,14 @@ def claim_pairs(events: list[Event]) -> list[Pair]:
     return list(dict.fromkeys(Pair(pair.subject, pair.text) for pair in pairs))
 
 
-def beside_cross_encoder(pairs: list[Pair], model: str, settings: JudgeSettings) -> None:
+def beside_cross_encoder(pairs: list[Pair], settings: JudgeSettings) -> None:
     import torch
     from sentence_transformers import CrossEncoder
 
-    blueprint = find_judge(CONTEXT_RELEVANCE, model, settings)
+    blueprint = find_judge(CONTEXT_RELEVANCE, RERANKER, settings)
     classifier, runtime = Classifier(blueprint, settings), Runtime.choose(settings)
-    runner, reference = (
-        Loader(settings).runner(blueprint),
-        CrossEncoder(str(blueprint.base.folder), device=settings.device),
-    )
+    runner = Runner(classifier.requires_grad_(False), runtime)  # Not in int8, which the peak is not either.
+    reference = CrossEncoder(str(blueprint.base.folder), device=settings.device)
     texts = [(pair.subject, pair.text) for pair in pairs]
     gap = np.abs(
         reference.predict(texts[:64], activation_fn=torch.nn.Identity()) - runner.logits(pairs[:64])
@@ -139,14 +136,13 @@ def main() -> None:
     processes = arguments.processes or (max(1, torch.get_num_threads() // 2) if on_gpu else 1)
     print(torch.cuda.get_device_name() if on_gpu else "CPU", f"with {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.offline:
+            texts = (text for event in everything for text in (event.answer, *(event.contexts or ())))
+            use_stand_ins(texts, Path(folder))
         for profile in arguments.profile:
             settings = JudgeSettings(profile=profile, device=arguments.device, cache_entries=0)
-            if arguments.offline:
-                texts = (text for event in everything for text in (event.answer, *(event.contexts or ())))
-                settings = stand_ins(settings, texts, Path(folder))
             whole_profile(settings.model_copy(update={"processes": processes}), events)
-        model = str(Path(folder, "small")) if arguments.offline else RERANKER
-        beside_cross_encoder(claim_pairs(everything if on_gpu else events), model, settings)
+        beside_cross_encoder(claim_pairs(everything if on_gpu else events), settings)
 
 
 if __name__ == "__main__":
