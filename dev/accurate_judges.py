@@ -4,20 +4,17 @@ No test file is opened. Nor are WiCE, SummEdits, ePQA and ALCE, which show what 
 
 from dev.asides import with_asides
 from dev.near_misses import across_languages, among_others, one_change
-from dev.readers import (
+from dev.readers import EXPLANATIONS, FOREIGN_INDIRECT, FOREIGN_SHORT, INDIRECT, SHORT, Part, Source
+from dev.written.chat import (
     CHAT,
-    EXPLANATIONS,
     FOREIGN_CHAT,
-    FOREIGN_INDIRECT,
-    FOREIGN_SHORT,
-    INDIRECT,
+    FOREIGN_LONG_ANSWERS,
     LONG_ANSWERS,
     LONG_CHAT,
-    SHORT,
-    Part,
-    Source,
+    OWN_WORDS,
+    REFUSAL,
+    SMALL_TALK,
 )
-from dev.written.chat import OWN_WORDS, REFUSAL, SMALL_TALK
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE
 from monitor.judges.card import EMBEDDERS, OTHER_LANGUAGES, READER_FORMAT, RERANKER, SECOND_READER, Reader
 
@@ -31,7 +28,7 @@ SECOND = Part(
     [
         Source(ANSWER_FAITHFULNESS, CHAT, 6720, 130),
         Source(ANSWER_FAITHFULNESS, OWN_WORDS, 3330, 100),
-        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 480, 48),
+        Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 1130, 48),
         Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 1450, 72),
         Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 1250, 90),
         Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 140, 0),
@@ -56,7 +53,7 @@ PARTS = (
             Source(ANSWER_FAITHFULNESS, CHAT, 8040, 130),
             Source(ANSWER_FAITHFULNESS, OWN_WORDS, 3160, 100),
             Source(ANSWER_FAITHFULNESS, LONG_CHAT, 190, 30),
-            Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 300, 48),
+            Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 1570, 136),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 2810, 90),
             Source(ANSWER_FAITHFULNESS, "more/ragtruth_extra_train.jsonl.gz", 110, 0),
             Source(ANSWER_FAITHFULNESS, "more/attributionbench_dev.jsonl.gz", 520, 50),
@@ -97,6 +94,8 @@ PARTS = (
         ),
         [
             Source(ANSWER_FAITHFULNESS, FOREIGN_CHAT, 4900, 72),
+            Source(ANSWER_FAITHFULNESS, FOREIGN_LONG_ANSWERS, 220, 32),
+            Source(ANSWER_FAITHFULNESS, LONG_ANSWERS, 270, 0),
             Source(ANSWER_FAITHFULNESS, CHAT, 1120, 0),
             Source(ANSWER_FAITHFULNESS, "ragtruth_qa_train.jsonl", 160, 0),
             Source(ANSWER_FAITHFULNESS, "more/jhars.jsonl.gz", 50, 0),

@@ -9,8 +9,8 @@ import numpy as np
 from dev import readers
 from dev.asides import with_asides
 from dev.near_misses import one_change
-from dev.readers import CHAT, EXPLANATIONS, LONG_ANSWERS, LONG_CHAT, SHORT, VALIDATION_SHARE, Part, Source
-from dev.written.chat import OWN_WORDS
+from dev.readers import EXPLANATIONS, SHORT, VALIDATION_SHARE, Part, Source
+from dev.written.chat import CHAT, LONG_ANSWERS, LONG_CHAT, OWN_WORDS
 from monitor.config.judges import JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, Event
 from monitor.judges.card import READER_FORMAT, RERANKER, Blueprint, Card, Reader, find_embedder, write_card

@@ -15,7 +15,7 @@ from scipy.special import logit
 from dev.distilling import taught
 from dev.second_passes import second_examples
 from dev.written import written_events
-from dev.written.chat import OWN_WORDS, REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
+from dev.written.chat import KINDS, REFUSAL, SMALL_TALK, chat_events, kind_of, scenarios, twins
 from monitor.config.judges import SHIPPED, JudgeSettings
 from monitor.events.event import ANSWER_FAITHFULNESS, ANSWER_RELEVANCE, CONTEXT_RELEVANCE, DIMENSIONS, Event
 from monitor.judges.card import (
@@ -52,8 +52,6 @@ _RECIPE = Recipe(learning_rate=4e-5, accumulation=3, rows=2)
 SHORT = ("support", "knowledge", "tables", "software", "conversations", "quantities", "applied", "bare")
 EXPLANATIONS, INDIRECT, FOREIGN_INDIRECT = ("explanations",), ("indirect",), ("indirect-world",)
 FOREIGN_SHORT = ("european", "world", "applied-world")
-CHAT, FOREIGN_CHAT = "English", "other languages"
-LONG_CHAT, LONG_ANSWERS = "long contexts", "long answers"
 
 ByTask = dict[str, list[Event]]
 
@@ -84,7 +82,7 @@ class Part:
 
 def split_source(data: Path, task: str, name: str | tuple[str, ...]) -> tuple[list[Event], list[Event]]:
     """All of a source's training and validation events, shuffled."""
-    if name in (CHAT, FOREIGN_CHAT, LONG_CHAT, LONG_ANSWERS, OWN_WORDS):
+    if name in KINDS:
         training, held_out = (
             [s for s in scenarios(side) if kind_of(s) == name] for side in ("training", "validation")
         )

@@ -12,12 +12,14 @@ from monitor.judges.text.sentences import sentences
 from monitor.training.synthetic.spans import changed_span
 
 REFUSAL, SMALL_TALK = "refusal", "small_talk"
-OWN_WORDS = "own words"
+CHAT, FOREIGN_CHAT, LONG_CHAT, OWN_WORDS = "English", "other languages", "long contexts", "own words"
+LONG_ANSWERS, FOREIGN_LONG_ANSWERS = "long answers", "long answers in other languages"
+KINDS = (CHAT, FOREIGN_CHAT, LONG_CHAT, OWN_WORDS, LONG_ANSWERS, FOREIGN_LONG_ANSWERS)
 FOLDER = Path(__file__).parent / "chat"
 # Nothing is trained on these subjects. The first four choose and calibrate, and the others are only measured.
 VALIDATION_SUBJECTS = ("beekeeping-farming", "archives-genealogy", "mining-geology", "orchestras-choirs")
 TEST_SUBJECTS = ("funeral-services", "sailing-marinas", "astronomy-observatories", "textiles-tailoring")
-LONG_CONTEXTS, LONG_ANSWER = 5000, 1000  # Bytes.
+_LONG_CONTEXTS, _LONG_ANSWER = 5000, 800  # Characters.
 
 Scenario = dict[str, Any]
 Edit = dict[str, str]
@@ -31,13 +33,14 @@ def scenarios(side: str) -> list[Scenario]:
 
 
 def kind_of(scenario: Scenario) -> str:
+    is_long = width(scenario["good"]) >= _LONG_ANSWER
     if scenario["language"] != "en":
-        return "other languages"
+        return FOREIGN_LONG_ANSWERS if is_long else FOREIGN_CHAT
     if scenario.get("own_words"):
         return OWN_WORDS
-    if len(scenario["good"].encode()) >= LONG_ANSWER:
-        return "long answers"
-    return "long contexts" if len("".join(scenario["contexts"]).encode()) >= LONG_CONTEXTS else "English"
+    if is_long:
+        return LONG_ANSWERS
+    return LONG_CHAT if width("".join(scenario["contexts"])) >= _LONG_CONTEXTS else CHAT
 
 
 def edited(scenario: Scenario, edits: Iterable[Edit]) -> Event:
@@ -84,7 +87,7 @@ def chat_events(chosen: Sequence[Scenario], task: str, rng: random.Random) -> li
 
 def _faithfulness(own: Scenario, other: Scenario, rng: random.Random) -> Iterator[Event]:
     """Up to four faults at a time, or eight in a long answer. Each comes once before any comes again."""
-    faults, scale = [], 2 if kind_of(own) == "long answers" else 1
+    faults, scale = [], 2 if width(own["good"]) >= _LONG_ANSWER else 1
     for count in [*rng.sample([rng.choice((0, 1, 2)), rng.choice((2, 3, 4))], 2), 2, 1]:
         faults = faults or rng.sample(own["faults"], len(own["faults"]))
         drawn, faults = faults[: scale * count], faults[scale * count :]

@@ -2,7 +2,7 @@
 
 import random
 
-from dev.written.chat import chat_events, edited, kind_of, scenarios
+from dev.written.chat import KINDS, chat_events, edited, kind_of, scenarios
 from monitor.events.event import ANSWER_FAITHFULNESS
 
 SIDES = [scenarios(side) for side in ("training", "validation", "test")]
@@ -34,4 +34,4 @@ def test_a_span_follows_its_words_when_an_earlier_edit_moves_them():
 
 
 def test_every_side_has_every_kind():
-    assert [len(set(map(kind_of, side))) for side in SIDES] == [5, 5, 5]
+    assert all(set(map(kind_of, side)) == set(KINDS) for side in SIDES)
