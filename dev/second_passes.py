@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from monitor.events.event import ANSWER_FAITHFULNESS, Event
 from monitor.judges.judgement import Score
-from monitor.judges.reader_scoring import MOST_READ_AGAIN, ReaderJudge
+from monitor.judges.reader_scoring import ReaderJudge, read_again
 from monitor.judges.text.answers import Statement
 from monitor.judges.text.passes import stated
 from monitor.judges.text.words import content_keys
@@ -32,8 +32,8 @@ def _doubted(event: Event, rng: random.Random) -> list[Statement]:
         stated(event.answer).statements,
         key=lambda each: -rng.random() * (1 + len(content_keys(each.text) - known)),
     )
-    spans = event.metadata.get("unsupported_spans") or ()
-    if not (spans or event.labels[ANSWER_FAITHFULNESS] or len(statements) <= MOST_READ_AGAIN):
+    spans, most = event.metadata.get("unsupported_spans") or (), read_again(len(statements))
+    if not (spans or event.labels[ANSWER_FAITHFULNESS] or len(statements) <= most):
         return []  # The fault could be in a sentence that is left out.
     wrong = [each for each in statements if touches(each, spans)]
-    return [*wrong[:1], *(each for each in statements if each not in wrong)][:MOST_READ_AGAIN]
+    return [*wrong[:1], *(each for each in statements if each not in wrong)][:most]

@@ -22,9 +22,9 @@ from monitor.judges.text.reading import Reading
 from monitor.judges.text.sentences import Span
 
 _NEARLY_AS_BAD = 1.5  # Log-odds. Words this close to a sentence's worst share the blame.
-# The second reader takes several times as long for a token, so it gets only what the first is unsure of.
-_SURELY_WRONG, _SURELY_RIGHT = -4.5, 2.0  # The first reader's log-odds.
-MOST_READ_AGAIN = 2  # Sentences. A wrong fact is nearly always in one of the two worst.
+# The second reader takes several times as long for a token, so it gets only what the first doubts.
+_SURELY_RIGHT = 2.0  # The first reader's log-odds.
+_FEWEST_READ_AGAIN, _MOST_READ_AGAIN = 2, 6  # Sentences.
 
 
 class Sentence(NamedTuple):
@@ -72,11 +72,9 @@ class ReaderJudge(Judge):
         ]
 
     def _second_passes(self, event: Event, sentences: dict[Statement, Sentence]) -> list[Pass]:
-        worst = sorted(sentences.values(), key=lambda each: each.first)[:MOST_READ_AGAIN]
+        worst = sorted(sentences.values(), key=lambda each: each.first)[: read_again(len(sentences))]
         doubted = [each.statement for each in worst if each.first < _SURELY_RIGHT]
-        if not doubted or worst[0].first < _SURELY_WRONG:
-            return []
-        return self.passes.second(event, doubted, worst[0].read.passages)
+        return self.passes.second(event, doubted, worst[0].read.passages) if doubted else []
 
     def _faithfulness(self, events: Sequence[Event], answers: Sequence[Answer]) -> list[Score]:
         return [
@@ -92,6 +90,11 @@ class ReaderJudge(Judge):
         value, support = float(expit(answer_logit(own, calibration))), expit(own).tolist()
         unsupported = (_claim(event, sentences[i], support[i]) for i in to_blame(value, support))
         return Score(value, unsupported=tuple(unsupported))
+
+
+def read_again(sentences: int) -> int:
+    """How many of an answer's sentences may be. A wrong fact is nearly always in the worst quarter."""
+    return min(max(sentences // 4, _FEWEST_READ_AGAIN), _MOST_READ_AGAIN)
 
 
 def _read(reader: PairScorer, work: list[list[Pass]]) -> list[dict[Statement, Sentence]]:

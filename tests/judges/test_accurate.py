@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"f564fffbcd29": 0.96, "f3f945f1b120": 0.09, "38a7708fef94": 0.99}
+PINNED = {"c939d1c04f74": 0.93, "7aea7c7ab4af": 0.13, "e7a2d34eacf3": 0.99}
 
 
 @pytest.fixture(scope="module")

@@ -59,9 +59,34 @@ def test_a_long_answer_is_read_to_its_end_in_several_passes():
     answer = " ".join(f"Locker {number} is free." for number in range(400))
     found = passes(answer=answer)
     assert len(found) > 1
-    assert "".join(answer[start:end] for read in found for start, end in read.pieces) == answer.replace(
-        " ", ""
+    judged = (read.pieces[i] for read in found for s in read.statements for i in read.within(s.start, s.end))
+    assert "".join(answer[start:end] for start, end in judged) == answer.replace(" ", "")
+
+
+DECKS = [f"Deck {number} has {number + 100} seats, and lies {number + 200} steps up." for number in range(70)]
+
+
+def test_each_part_of_a_long_table_is_read_under_its_header_with_its_own_evidence():
+    rows = [f"| Deck {number} | {number + 100} seats |" for number in range(70)]
+    answer = "\n".join(["Here they are.\n", "| Deck | Seats |", "|--|--|", *rows])
+    found = passes(None, answer=answer, contexts=tuple(DECKS))
+    assert len(found) > 2
+    assert [each for read in found for each in read.statements] == list(stated(answer).statements)
+    for read in found:
+        assert "| Deck | Seats |" in read.pair.subject
+        assert all(
+            (deck in read.pair.text) or row not in read.pair.subject
+            for deck, row in zip(DECKS, rows, strict=True)
+        )
+        assert len(read.pair.text) < len("".join(DECKS)) / 2
+        assert [read.pair.subject[a:b] for a, b in read.pair.spans] == [answer[a:b] for a, b in read.pieces]
+
+
+def test_a_long_answer_in_its_own_words_is_read_at_once_with_evidence_that_fits():
+    (read,) = passes(
+        answer="Higher levels offer extra room, yet mean longer climbs. " * 15, contexts=tuple(DECKS)
     )
+    assert all(deck in read.pair.text for deck in DECKS)
 
 
 def test_the_user_and_the_instructions_are_evidence_and_the_assistants_earlier_words_are_not():

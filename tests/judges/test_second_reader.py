@@ -53,10 +53,13 @@ def test_a_doubt_is_cleared():
     assert found.unsupported == ()
 
 
-@pytest.mark.parametrize("sure", [-6, 4])
-def test_what_the_first_reader_is_sure_of_is_not_read_again(sure):
-    second = Scripted(Dogs=-sure)
-    assert logit(score(Scripted(Dogs=sure), second).value) == pytest.approx(sure, abs=0.01)
+def test_a_sentence_that_the_first_reader_condemns_can_be_cleared_too():
+    assert score(Scripted(Dogs=-6), Scripted(Dogs=4)).value > 0.5
+
+
+def test_what_the_first_reader_surely_passes_is_not_read_again():
+    second = Scripted(Dogs=-4)
+    assert logit(score(Scripted(Dogs=4), second).value) == pytest.approx(4, abs=0.01)
     assert not second.calls
 
 
@@ -65,6 +68,13 @@ def test_the_two_worst_sentences_are_read_again_in_one_pass_and_a_third_keeps_it
     found = score(Scripted(Bikes=-1.5, Dogs=-1, Prams=-1.8), second)
     assert [claim.text for claim in found.unsupported] == ["Dogs pay half."]
     assert second.calls == 1
+
+
+def test_in_a_long_answer_a_fault_is_found_behind_several_needless_doubts():
+    event = make_event(contexts=("Fares.",), answer=f"{ANSWER} Cats sleep.{' Good news.' * 19}")
+    first = Scripted(Bikes=-2, Dogs=-2, Cars=-2, Prams=-2, Cats=1)
+    (found,) = judge(first, Scripted(Cats=-4)).score([event], [stated(event.answer)])
+    assert [claim.text for claim in found.unsupported] == ["Cats sleep."]
 
 
 @pytest.mark.parametrize(

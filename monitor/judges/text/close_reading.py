@@ -25,7 +25,7 @@ _OPENING = 200
 _WINDOWS_A_PASS = 1600
 _RANKED_WELL = 300  # A ranker fails "Forty." and passes an echo, so it counts for less in a shorter text.
 # Log-odds. An answer that is taken for a refusal or for small talk goes unjudged, so doubt counts against it.
-_POSSIBLE, _EVEN, _LIKELY, _SURE = -2.0, 0.0, 0.5, 2.0
+_POSSIBLE, _EVEN, _LIKELY, _SURE = -3.0, 0.0, 0.5, 2.0
 
 _UNKNOWN_LANGUAGE = Score(None, "the judge lacks the language: it does not know the script")
 

@@ -21,13 +21,17 @@ class Room(NamedTuple):
     """The characters of one pass."""
 
     evidence: int
-    answer: int  # Half of it, if its sentences have to share excerpts.
-    summary: int  # In place of that half, for a summary: each of its sentences needs many excerpts.
+    answer: int
+    part: int  # Of an answer that is read in parts.
+    summary: int  # In place of `part`, for a summary: each of its sentences needs many excerpts.
 
 
-LARGE_ROOM = Room(4000, 2000, 300)
-SMALL_ROOM = Room(2000, 1200, 600)
-_SECOND_EVIDENCE, _SECOND_ANSWER = 1200, 300  # Characters.
+LARGE_ROOM = Room(4000, 2000, 400, 300)
+SMALL_ROOM = Room(2000, 1200, 600, 600)
+# Characters, as are the next two. In a longer pass, a reader loses track of which evidence is whose.
+_LONGEST_PASS = 2400
+_SHORT_ANSWER, _PART_EVIDENCE = 600, 2200
+_SECOND_EVIDENCE, _SECOND_ANSWER = 600, 150  # For each sentence. One alone gets as much as two.
 # The shares of new words from which a sentence, or a whole answer, may sum up much of the contexts.
 _OWN_SENTENCE, _OWN_ANSWER = 0.2, 0.3
 
@@ -58,22 +62,32 @@ class Passes:
         said = [turn.content for turn in event.history if turn.role == "user"]
         said += [event.query] * (width(event.query) > LONGEST_QUERY)
         passages = Passages([*contexts, *(f"User: {text}" for text in said)])
-        room = self.room.answer if passages.width <= self.room.evidence else self.room.answer // 2
-        evidence = self.room.evidence
-        if self._sums_up_much(event, passages):  # With less, even a small reader fails most true summaries.
-            room, evidence = self.room.summary, LARGE_ROOM.evidence
-        left, found = stated(event.answer).statements, []
-        for claims in groups([statement.text for statement in left], room):
-            statements, left = left[: len(claims)], left[len(claims) :]
-            shown = [(statements[0].start, statements[-1].end)]
+        room, evidence = self._first_room(event, passages)
+        every, done, found = stated(event.answer).statements, 0, []
+        starts = [statement.start for statement in every]
+        for claims in groups([statement.text for statement in every], room):
+            statements, opening = every[done : done + len(claims)], _opening(event.answer, starts, done)
+            shown = [(starts[opening], starts[opening + 1])] if opening < done else []
+            shown.append((statements[0].start, statements[-1].end))
             found.append(self._pass(event, statements, shown, passages, evidence))
+            done += len(claims)
         return found
+
+    def _first_room(self, event: Event, passages: Passages) -> tuple[int, int]:
+        """For the answer and for the evidence."""
+        if self._sums_up_much(event, passages):  # With less, even a small reader fails most true summaries.
+            return self.room.summary, LARGE_ROOM.evidence
+        is_short = width(event.answer) <= max(_SHORT_ANSWER, _LONGEST_PASS - passages.width)
+        needs_all = passages.width > _PART_EVIDENCE and passages.new_share(event.answer) >= _OWN_ANSWER
+        if is_short or needs_all:
+            return self.room.answer, self.room.evidence
+        return self.room.part, min(self.room.evidence, _PART_EVIDENCE)
 
     def second(self, event: Event, doubted: Sequence[Statement], passages: Passages) -> list[Pass]:
         """Over these sentences and their own evidence.
 
         A few excerpts serve a sentence that keeps close to them, but make a true summary look invented."""
-        parts, room = [doubted], _SECOND_EVIDENCE
+        parts, room = [doubted], min(self.room.evidence, _SECOND_EVIDENCE * max(2, len(doubted)))
         if any(passages.new_share(each.text) >= _OWN_SENTENCE for each in doubted):
             room = self.room.evidence
             if self._sums_up_much(event, passages):
@@ -109,15 +123,20 @@ def stated(answer: str) -> Answer:
     return Answer(tuple(Statement(answer[start:end], start, end) for start, end in spans), False, False)
 
 
+def _opening(answer: str, starts: Sequence[int], index: int) -> int:
+    """The sentence that opens this one's paragraph. In a table, that is the header."""
+    return bisect_left(starts, answer.rfind("\n\n", 0, starts[index]))
+
+
 def _with_lead_ins(answer: str, statements: Sequence[Statement]) -> list[Span]:
     """These sentences, and as room allows those that say what they are about.
 
-    First comes the opening of the paragraph, which is a table's header too, and then the nearest before."""
+    First comes the opening of the paragraph, and then the nearest before."""
     starts = [*(start for start, _ in sentence_spans(answer)), len(answer)]
     chosen = {bisect_left(starts, statement.start) for statement in statements}
-    openings = [bisect_left(starts, answer.rfind("\n\n", 0, starts[index])) for index in sorted(chosen)]
+    openings = [_opening(answer, starts, index) for index in sorted(chosen)]
     before = sorted(range(max(chosen)), key=lambda index: min(own - index for own in chosen if own > index))
-    room = _SECOND_ANSWER - sum(starts[index + 1] - starts[index] for index in chosen)
+    room = _SECOND_ANSWER * max(2, len(chosen)) - sum(starts[index + 1] - starts[index] for index in chosen)
     for index in (*openings, *before):
         if index not in chosen and room > 0:
             chosen.add(index)
