@@ -93,7 +93,7 @@ class ReaderJudge(Judge):
 
 
 def read_again(sentences: int) -> int:
-    """How many of an answer's sentences may be. A wrong fact is nearly always in the worst quarter."""
+    """How many sentences the second reader may get. A wrong fact is nearly always in the worst quarter."""
     return min(max(sentences // 4, _FEWEST_READ_AGAIN), _MOST_READ_AGAIN)
 
 
