@@ -75,11 +75,11 @@ class Passes:
 
     def _first_room(self, event: Event, passages: Passages) -> tuple[int, int]:
         """For the answer and for the evidence."""
-        if self._sums_up_much(event, passages):  # With less, even a small reader fails most true summaries.
+        if _sums_up_more_than(self.room.evidence, event, passages):
+            # With less evidence, even a small reader fails most true summaries.
             return self.room.summary, LARGE_ROOM.evidence
         is_short = width(event.answer) <= max(_SHORT_ANSWER, _LONGEST_PASS - passages.width)
-        needs_all = passages.width > _PART_EVIDENCE and passages.new_share(event.answer) >= _OWN_ANSWER
-        if is_short or needs_all:
+        if is_short or _sums_up_more_than(_PART_EVIDENCE, event, passages):
             return self.room.answer, self.room.evidence
         return self.room.part, min(self.room.evidence, _PART_EVIDENCE)
 
@@ -90,13 +90,9 @@ class Passes:
         parts, room = [doubted], min(self.room.evidence, _SECOND_EVIDENCE * max(2, len(doubted)))
         if any(passages.new_share(each.text) >= _OWN_SENTENCE for each in doubted):
             room = self.room.evidence
-            if self._sums_up_much(event, passages):
+            if _sums_up_more_than(room, event, passages):
                 parts = [[each] for each in doubted]
         return [self._pass(event, own, _with_lead_ins(event.answer, own), passages, room) for own in parts]
-
-    def _sums_up_much(self, event: Event, passages: Passages) -> bool:
-        """Whether the answer is in its own words, and its evidence does not fit one pass."""
-        return passages.width > self.room.evidence and passages.new_share(event.answer) >= _OWN_ANSWER
 
     def _pass(
         self, event: Event, judged: Sequence[Statement], shown: list[Span], passages: Passages, room: int
@@ -121,6 +117,11 @@ def stated(answer: str) -> Answer:
     """Every sentence, as it was written. The reader knows which of them claim nothing."""
     spans = sentence_spans(answer)
     return Answer(tuple(Statement(answer[start:end], start, end) for start, end in spans), False, False)
+
+
+def _sums_up_more_than(room: int, event: Event, passages: Passages) -> bool:
+    """Whether the answer is in its own words, and its evidence does not fit this room."""
+    return passages.width > room and passages.new_share(event.answer) >= _OWN_ANSWER
 
 
 def _opening(answer: str, starts: Sequence[int], index: int) -> int:
