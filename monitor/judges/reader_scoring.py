@@ -20,6 +20,7 @@ from monitor.judges.text.passages import BETWEEN_PASSAGES
 from monitor.judges.text.passes import Pass, Passes
 from monitor.judges.text.reading import Reading
 from monitor.judges.text.sentences import Span
+from monitor.judges.text.words import content_keys
 
 _NEARLY_AS_BAD = 1.5  # Log-odds. Words this close to a sentence's worst share the blame.
 # The second reader takes several times as long for a token, so it gets only what the first doubts.
@@ -133,6 +134,8 @@ def _claim(event: Event, sentence: Sentence, support: float) -> Claim:
             words.append(Words(answer[spans[0][0] : spans[-1][1]], spans[0][0], spans[-1][1]))
     passages = sentence.read.pair.text.split(BETWEEN_PASSAGES)
     # A wrong value would find the near-duplicate that it came from, and not the sentence that corrects it.
-    rest = " ".join(answer[start:end] for (start, end), logit in judged if logit > limit)
-    evidence = SentenceIndex(event.query, passages).check(rest or statement.text).pair.text
+    edges = [statement.start, *(edge for each in words for edge in (each.start, each.end)), statement.end]
+    rest = " ".join(answer[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    wanted = rest if content_keys(rest) else statement.text
+    evidence = SentenceIndex(event.query, passages).check(wanted).pair.text
     return Claim(statement.text, statement.start, statement.end, support, evidence, tuple(words))

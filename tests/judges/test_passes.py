@@ -130,6 +130,18 @@ def test_among_many_passages_the_one_that_bears_on_a_claim_is_read_whole_and_alo
     assert among_notices("Bikes go free on weekdays.", rules) == [rules]
 
 
+@pytest.mark.parametrize(
+    ("claim", "rule"),
+    [
+        ("自転車は無料で運べます。", "下の甲板では自転車の持ち込みが無料です。"),
+        ("自行车可以免费带上船。", "携带自行车乘坐下层甲板免费。"),
+        ("자전거는 무료예요.", "아래 갑판에서 자전거를 무료로 싣습니다."),
+    ],
+)
+def test_words_find_their_passage_in_a_script_that_does_not_set_them_apart(claim, rule):
+    assert among_notices(claim, rule) == [rule]
+
+
 def test_a_claim_that_joins_two_passages_is_read_with_both():
     own = ["Bikes and tandems go free on the lower deck.", "Bikes must be chained."]
     assert among_notices("Chained bikes and tandems go free on the lower deck.", *own) == own

@@ -35,6 +35,10 @@ def test_sentences_are_bounded_and_lose_nothing(text):
         ("1. Open the lid.\n2. Add 2 tsp. salt.", 2),
         ("It holds. [1] It folds.[2] It rolls.", 3),
         ("Keep rules simple.Discuss them often.", 2),
+        ("Die Frist läuft vom 1. bis 15. März. Danach kostet es 20. Das ist viel.", 3),
+        ("Das Büro liegt im 2. Stock, Nr. 14. Es kostete ca. 3 Mio. Euro.", 2),
+        ("दुकान नौ बजे खुलती है। वह पाँच बजे बंद होती है।", 2),
+        ("هل المتجر مفتوح؟ نعم، حتى الخامسة.", 2),
     ],
 )
 def test_sentence_boundaries(text, count):
@@ -76,6 +80,11 @@ def test_claims(answer, claims):
     read = read_answer(answer)
     assert [statement.text for statement in read.statements] == claims
     assert not read.refusal
+
+
+def test_the_evidence_for_a_japanese_claim_is_its_own_sentence_as_it_was_written():
+    evidence = SentenceIndex("", ["売店は九時に開きます。自転車の持ち込みは無料です。犬は乗れません。"])
+    assert evidence.check("自転車なら有料ですよ。").pair.text == "自転車の持ち込みは無料です。"
 
 
 def test_evidence_is_gathered_from_anywhere_and_marked():

@@ -9,10 +9,9 @@ import numpy as np
 from scipy import stats
 from sqlite_utils import Database
 
-from monitor.analysis.cases.matching import spaced
 from monitor.analysis.cases.selection import is_unanswered
 from monitor.events.event import Event, document_names
-from monitor.judges.text.words import FUNCTION_WORDS
+from monitor.judges.text.words import FUNCTION_WORDS, spaced
 from monitor.stats.rates import Interval, Labelled, labels_only_rate
 from monitor.store import answer_groups, texts
 from monitor.store.analysis.rollups import Row

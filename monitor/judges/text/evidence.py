@@ -9,7 +9,7 @@ from itertools import chain, pairwise, repeat
 
 from monitor.judges.text.pairs import Mark, Pair
 from monitor.judges.text.sentences import sentences
-from monitor.judges.text.words import NEGATION, Words, content_keys, words
+from monitor.judges.text.words import NEGATION, Words, content_keys, terms, words
 
 _MOST_SENTENCES = 3
 _MOST_CHARACTERS = 420
@@ -31,16 +31,16 @@ class SentenceIndex:
     def __init__(self, query: str, contexts: Iterable[str]) -> None:
         self._query = content_keys(query)
         self._sentences = list(dict.fromkeys(part for context in contexts for part in sentences(context)))
-        self._words = [words(sentence) for sentence in self._sentences]
+        self._terms = [terms(sentence) for sentence in self._sentences]
         self._sentences_with: dict[str, list[int]] = defaultdict(list)
-        for index, own in enumerate(self._words):
+        for index, own in enumerate(self._terms):
             for key in set(own.keys):
                 self._sentences_with[key].append(index)
 
     def check(self, claim: str) -> Check:
         claim_words = words(claim)
-        chosen = sorted(self._cover(claim_words))
-        evidence, evidence_words = [self._sentences[i] for i in chosen], [self._words[i] for i in chosen]
+        evidence = [self._sentences[index] for index in sorted(self._cover(terms(claim)))]
+        evidence_words = list(map(words, evidence))
         in_claim, not_in_claim = dict.fromkeys(claim_words.keys, Mark.IN_CLAIM), repeat(Mark.NOT_IN_CLAIM)
         evidence_marks = [own.spread(map(in_claim.get, own.keys, not_in_claim)) for own in evidence_words]
         claim_marks = self._claim_marks(claim_words.keys, [*chain(*(own.keys for own in evidence_words))])
@@ -49,10 +49,10 @@ class SentenceIndex:
 
     def best_sentence(self, claim: str) -> str | None:
         """The sentence that holds most of the claim, if any holds some of it."""
-        claim_words = words(claim)
-        if claim_words.content.isdisjoint(self._sentences_with):
+        wanted = terms(claim)
+        if wanted.content.isdisjoint(self._sentences_with):
             return None
-        return self._sentences[self._cover(claim_words)[0]]
+        return self._sentences[self._cover(wanted)[0]]
 
     def shares(self, claim: str, among: Sequence[str]) -> list[float]:
         """How many of the claim's rare words each of these sentences holds, with the best as 1."""
@@ -71,12 +71,12 @@ class SentenceIndex:
         overlap = self._gains(missing)
         rank = self._on_topic.copy()
         for index, gain in overlap.items():
-            shared_phrases = len(phrases.intersection(pairwise(self._words[index].keys)))
+            shared_phrases = len(phrases.intersection(pairwise(self._terms[index].keys)))
             rank[index] = rank.get(index, 0) + gain + _PHRASE_WEIGHT * shared_phrases
         chosen = [max(rank, key=lambda index: (rank[index], -index), default=0)]
         room = _MOST_CHARACTERS
         while len(chosen) < _MOST_SENTENCES:
-            missing = missing.difference(self._words[chosen[-1]].keys)
+            missing = missing.difference(self._terms[chosen[-1]].keys)
             room -= len(self._sentences[chosen[-1]])
             gains = {i: gain for i, gain in self._gains(missing).items() if len(self._sentences[i]) <= room}
             if not gains:

@@ -10,18 +10,22 @@ Span = tuple[int, int]
 _LONGEST_SENTENCE = 320  # Characters.
 # It starts with one set of characters, as `re` then skips to the next of them without trying each branch.
 _BOUNDARY = re.compile(
-    r"""[\n。！？.!?] (?: (?<=\n)\n* | (?<=[。！？])[。！？]*
+    r"""[\n。！？.!?।؟] (?: (?<=\n)\n* | (?<=[。！？])[。！？]*
     | ["”’')*]* (?:\ ?\[[\d,\ ]{1,20}\]){0,9} (?=\s)
     | (?<=[a-z)]{2}.)(?=[A-Z][a-z]) )""",
     re.VERBOSE,
 )
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:[A-Z]|[A-Za-z]\.[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Inc|Ltd|Fig|vs|approx|al)"
+    r"(?:\b(?:[A-Z]|[A-Za-z]\.[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Inc|Ltd|Fig|vs|approx|al"
+    r"|Mio|Mrd|Nr|Abs|Art|bzw|ca|ggf|inkl|zzgl|Sra|ul|ул|(?:dem|im|vom|zum) \d\d?)"
     r"|^\W*(?:Step )?\d{1,2})$"
 )
 _GOES_ON = re.compile(r" +[a-z]")
 _SHORT_WORD = re.compile(r"\b[A-Za-z]{1,4}$")
 _NUMBER_SIGN = re.compile(r"No\. \d")
+_GERMAN_DAY = re.compile(
+    r"\d\. (?:bis|Januar|Februar|März|April|Mai|Ju[nl]i|August|(?:Septem|Okto|Novem|Dezem)ber)\b"
+)
 
 
 def sentence_spans(text: str) -> list[Span]:
@@ -61,6 +65,7 @@ def _is_abbreviation(text: str, start: int, dot: int) -> bool:
     return bool(
         _ABBREVIATION.search(before)
         or _NUMBER_SIGN.match(text, max(dot - 2, 0))
+        or _GERMAN_DAY.match(text, max(dot - 1, 0))
         or (_GOES_ON.match(text, dot + 1) and _SHORT_WORD.search(before))
     )
 

@@ -8,12 +8,14 @@ from itertools import accumulate, compress
 from operator import mul
 from typing import NamedTuple
 
+import regex
 import Stemmer
 
 from monitor.judges.text.once import once_a_batch
 
 _WORD = re.compile(r"([^\W\d_]+(?:['’][^\W\d_]+)?|\d+(?:[.,]\d+)*)")
 _ASCII_WORD = re.compile(r"([A-Za-z]+(?:'[A-Za-z]+)?|[0-9]+(?:[.,][0-9]+)*)")  # The same, and faster.
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}ー]{2,}")
 _STEMMER = Stemmer.Stemmer("english", 0)
 _BYTES = [bytes([value]) for value in range(256)]
 
@@ -61,7 +63,21 @@ def words(text: str) -> Words:
 
 
 def content_keys(text: str) -> frozenset[str]:
-    return words(text).content
+    return terms(text).content
+
+
+def terms(text: str) -> Words:
+    """The words to search by."""
+    return words(spaced(text))
+
+
+def spaced(text: str) -> str:
+    """In a script that does not set its words apart, each pair of characters stands for a word."""
+    return text if text.isascii() else _UNSPACED.sub(_pairs, text)
+
+
+def _pairs(run: regex.Match[str]) -> str:
+    return f" {' '.join(run[0][start : start + 2] for start in range(len(run[0]) - 1))} "
 
 
 @lru_cache(maxsize=100_000)
