@@ -17,7 +17,6 @@ from monitor.judges.text.words import FAMILIAR_WORDS, content_keys
 Embed = Callable[[Sequence[str]], Sequence[NDArray[np.float32]]]
 
 BETWEEN_PASSAGES = " | "
-_EXCERPTS_SHARE = 0.6  # Of the room that whole contexts may take.
 _WINDOW = 750  # Characters.
 _MOST_ROUNDS = 30
 _PASSAGE_WEIGHT = 0.4
@@ -75,7 +74,6 @@ class Passages:
         ranked = np.argsort(-(match[1:] + on_topic[passage_of])[:, bearing], kind="stable")
         choices = np.flatnonzero(bearing)[ranked[:, :_MOST_ROUNDS]]
         chosen: set[tuple[int, int]] = set()
-        room = int(_EXCERPTS_SHARE * room)
         for turn, index in enumerate(choices.T.flat):
             passage, sentence = self._places[index]
             parts = self._passages[passage]
