@@ -7,8 +7,10 @@ from monitor.judges.text.evidence import SentenceIndex
 from monitor.judges.text.languages import is_english
 from monitor.judges.text.once import one_batch
 from monitor.judges.text.pairs import Mark
+from monitor.judges.text.reading import without_encoder
 from monitor.judges.text.sentences import sentences, windows
 from monitor.judges.text.words import content_keys, words
+from tests.fakes import make_event
 
 
 def letters(text):
@@ -37,6 +39,8 @@ def test_sentences_are_bounded_and_lose_nothing(text):
         ("Keep rules simple.Discuss them often.", 2),
         ("Die Frist läuft vom 1. bis 15. März. Danach kostet es 20. Das ist viel.", 3),
         ("Das Büro liegt im 2. Stock, Nr. 14. Es kostete ca. 3 Mio. Euro.", 2),
+        ("It rose in 2023. April was busy, at $20. August was not.", 3),
+        ("It is in the Museum of Modern Art. Write to help@shop.ca. We reply soon.", 3),
         ("दुकान नौ बजे खुलती है। वह पाँच बजे बंद होती है।", 2),
         ("هل المتجر مفتوح؟ نعم، حتى الخامسة.", 2),
     ],
@@ -85,6 +89,18 @@ def test_claims(answer, claims):
 def test_the_evidence_for_a_japanese_claim_is_its_own_sentence_as_it_was_written():
     evidence = SentenceIndex("", ["売店は九時に開きます。自転車の持ち込みは無料です。犬は乗れません。"])
     assert evidence.check("自転車なら有料ですよ。").pair.text == "自転車の持ち込みは無料です。"
+
+
+def test_a_thai_claim_shares_no_word_with_a_sentence_that_only_has_its_letters():
+    evidence = SentenceIndex("", ["ร้านเปิดเก้าโมง"])
+    assert evidence.best_sentence("ห้ามสูบบุหรี่") is None
+    assert evidence.best_sentence("เปิดกี่โมง") == "ร้านเปิดเก้าโมง"
+
+
+@pytest.mark.parametrize("greeting", ["Hi there!", "こんにちは", "안녕하세요"])
+def test_a_greeting_is_small_talk_in_any_script(greeting):
+    event = make_event(query=greeting, answer="The shop is open today.", retrieval_status="skipped")
+    assert without_encoder(event, read_answer(event.answer)).value is None
 
 
 def test_evidence_is_gathered_from_anywhere_and_marked():

@@ -29,7 +29,7 @@ class SentenceIndex:
     """Every sentence of one event's contexts, indexed by its words."""
 
     def __init__(self, query: str, contexts: Iterable[str]) -> None:
-        self._query = content_keys(query)
+        self._query, self._query_words = content_keys(query), words(query).content
         self._sentences = list(dict.fromkeys(part for context in contexts for part in sentences(context)))
         self._terms = [terms(sentence) for sentence in self._sentences]
         self._sentences_with: dict[str, list[int]] = defaultdict(list)
@@ -88,6 +88,10 @@ class SentenceIndex:
     def _on_topic(self) -> dict[int, float]:
         return {index: _QUERY_WEIGHT * gain for index, gain in self._gains(self._query).items()}
 
+    @cached_property
+    def _whole_words(self) -> set[str]:
+        return {key for sentence in self._sentences for key in words(sentence).keys}
+
     def _gains(self, keys: Iterable[str]) -> dict[int, float]:
         gains: dict[int, float] = defaultdict(float)
         for key in sorted(keys):  # A set's order would change the sums' rounding between runs.
@@ -103,10 +107,10 @@ class SentenceIndex:
         for previous, key in pairwise(["", *claim]):
             if key in in_evidence:
                 marks.append(Mark.PHRASE_IN_EVIDENCE if (previous, key) in phrases else Mark.IN_EVIDENCE)
-            elif key in self._sentences_with:
+            elif key in self._whole_words:
                 marks.append(Mark.IN_CONTEXTS)
             else:
-                marks.append(Mark.IN_QUERY if key in self._query else Mark.NOWHERE)
+                marks.append(Mark.IN_QUERY if key in self._query_words else Mark.NOWHERE)
         return marks
 
 

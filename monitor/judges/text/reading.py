@@ -13,7 +13,7 @@ from monitor.judges.text.languages import is_english
 from monitor.judges.text.pairs import Pair
 from monitor.judges.text.question import QUESTION_MARKS, SHORTENED, shortened
 from monitor.judges.text.sentences import sentences, window_parts, windows
-from monitor.judges.text.words import content_keys
+from monitor.judges.text.words import content_keys, spaced, words
 
 _CONTEXT_WINDOW = 1200  # Characters. Most passages fit, and a whole one is judged best.
 _ANSWER_WINDOW = 320
@@ -120,7 +120,7 @@ def without_encoder(event: Event, answer: Answer) -> Score | None:
     """The answer relevance of a refusal or of small talk."""
     if answer.refusal:
         return Score(0.0)
-    is_chat = len(content_keys(event.query)) <= 2 or not answer.statements
+    is_chat = len(words(event.query).content) <= 2 or not answer.statements
     if event.retrieval_status == "skipped" and is_chat and event.answer.strip():
         return Score(None, "small talk: nothing was asked")
     return None
@@ -176,7 +176,7 @@ def _answer_windows(event: Event, asked: str, answer: Answer) -> Score | list[st
     parts = [statement.text for statement in answer.statements]
     if answer.yes_or_no and not parts and _ASKS_YES_OR_NO.search(event.query):
         parts.insert(0, f"Yes or no: {asked}")
-    elif len(parts) == 1 and len(parts[0].split()) <= _SHORT_ANSWER_WORDS:
+    elif len(parts) == 1 and len(spaced(parts[0]).split()) <= _SHORT_ANSWER_WORDS:
         # "30 days" says what it is about only through the sentence that it comes from.
         source = SentenceIndex(event.standalone_query, event.contexts or ()).best_sentence(parts[0])
         parts += [source] if source else []

@@ -17,14 +17,15 @@ _BOUNDARY = re.compile(
 )
 _ABBREVIATION = re.compile(
     r"(?:\b(?:[A-Z]|[A-Za-z]\.[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Inc|Ltd|Fig|vs|approx|al"
-    r"|Mio|Mrd|Nr|Abs|Art|bzw|ca|ggf|inkl|zzgl|Sra|ul|ул|(?:dem|im|vom|zum) \d\d?)"
+    r"|Mio|Mrd|bzw|ggf|inkl|zzgl|Sra|(?:dem|im|vom|zum) \d\d?)"
     r"|^\W*(?:Step )?\d{1,2})$"
 )
 _GOES_ON = re.compile(r" +[a-z]")
 _SHORT_WORD = re.compile(r"\b[A-Za-z]{1,4}$")
-_NUMBER_SIGN = re.compile(r"No\. \d")
+_BEFORE_A_NUMBER = re.compile(r"(?:(?<=No|Nr)|(?<=Art|Abs|\Wca))\. \d")
 _GERMAN_DAY = re.compile(
-    r"\d\. (?:bis|Januar|Februar|März|April|Mai|Ju[nl]i|August|(?:Septem|Okto|Novem|Dezem)ber)\b"
+    r"(?:(?<=[\s*(–-]\d)|(?<=[\s*(–-][0-3]\d))\. "
+    r"(?:bis|Januar|Februar|März|April|Mai|Ju[nl]i|August|(?:Septem|Okto|Novem|Dezem)ber)\b"
 )
 
 
@@ -64,8 +65,8 @@ def _is_abbreviation(text: str, start: int, dot: int) -> bool:
     before = text[max(start, dot - 12) : dot]
     return bool(
         _ABBREVIATION.search(before)
-        or _NUMBER_SIGN.match(text, max(dot - 2, 0))
-        or _GERMAN_DAY.match(text, max(dot - 1, 0))
+        or _BEFORE_A_NUMBER.match(text, dot)
+        or _GERMAN_DAY.match(text, dot)
         or (_GOES_ON.match(text, dot + 1) and _SHORT_WORD.search(before))
     )
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import accumulate, compress
+from itertools import accumulate, compress, pairwise
 from operator import mul
 from typing import NamedTuple
 
@@ -77,7 +77,8 @@ def spaced(text: str) -> str:
 
 
 def _pairs(run: regex.Match[str]) -> str:
-    return f" {' '.join(run[0][start : start + 2] for start in range(len(run[0]) - 1))} "
+    letters = filter(str.isalpha, run[0])  # Thai's vowel signs and tone marks are none.
+    return f" {' '.join(map(''.join, pairwise(letters)))} "
 
 
 @lru_cache(maxsize=100_000)
