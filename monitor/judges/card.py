@@ -26,7 +26,7 @@ EMBEDDERS = {
 }
 
 # Raise these with any change to how texts become pairs or logits become scores: for all judges, or readers.
-PREPROCESSING = 3
+PREPROCESSING = 2
 CLOSE_READING = 8
 READER_FORMAT = 2
 

@@ -26,7 +26,7 @@ GERMAN = "Die Skua befördert 40 Fahrgäste. Die Tern befördert 120 Fahrgäste 
 JAPANESE = "フェリーは毎朝9時に出発します。自転車の持ち込みは無料です。"
 ABOUT_SKUA = (Turn("user", "How many people fit on the Skua?"), Turn("assistant", "Forty."))
 HOW_MANY = "How many passengers does the Skua carry?"
-PINNED = {"dd39e0b65807": 0.93, "e597083979ff": 0.11, "4704151338da": 0.99}
+PINNED = {"0002c1d6e4d8": 0.93, "db60de3aba6f": 0.11, "3acf6391f6d1": 0.99}
 
 
 @pytest.fixture(scope="module")

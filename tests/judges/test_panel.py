@@ -18,7 +18,7 @@ OTHER = "Parcels to Spain are carried by road and arrive in six days."
 ANSWER = "A kettle has a warranty of 24 months from the day of purchase."
 FILLER = " ".join(f"Aisle {number} of the store is swept every night." for number in range(120))
 GOOD, BAD = True, False
-PINNED = {"62c4210adce9": 0.976, "8b4b21fa58bb": 0.832, "3240febc3c93": 0.984}
+PINNED = {"cb0c53dc21de": 0.976, "1898a2509974": 0.832, "44cc9773fb90": 0.984}
 
 
 @pytest.fixture(scope="module")
